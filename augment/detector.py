@@ -1,0 +1,100 @@
+"""Region features from a photo, through DETR."""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprior.augment.hub import Pretrained, loading
+from unprior.store.features import Regions
+from unprior.train.devices import choose_device
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
+_DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+_LONG_SIDE = 1333 / 800
+_RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
+
+
+def _resnet_name(name: str) -> str:
+    """A weight's name in timm's ResNet as its name in transformers' own."""
+    head, found, tail = name.partition("backbone.conv_encoder.model.")
+    if not found:
+        return name
+    tail = re.sub(r"^layer(\d)\.", lambda match: f"encoder.stages.{int(match[1]) - 1}.layers.", tail)
+    tail = tail.replace("downsample.0", "shortcut.convolution").replace("downsample.1", "shortcut.normalization")
+    for short, long in (("conv", "convolution"), ("bn", "normalization")):
+        tail = re.sub(rf"^{short}1\.", f"embedder.embedder.{long}.", tail)
+        tail = re.sub(rf"\.{short}(\d)\.", lambda match, long=long: f".layer.{int(match[1]) - 1}.{long}.", tail)  # type: ignore[misc]
+    return head + found + tail
+
+
+def _load(folder: Path) -> Any:
+    """The published checkpoints ask for timm, which needs torchvision; the same ResNet is built without either."""
+    from safetensors.torch import load_file
+    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+    config = json.loads((folder / "config.json").read_text("utf-8"))
+    if not config.get("backbone_config"):
+        if config.get("dilation") or config.get("backbone") not in _RESNET_DEPTHS:
+            raise ValueError(f"its backbone is not a plain {' or '.join(_RESNET_DEPTHS)}")
+        config["backbone_config"] = ResNetConfig(depths=_RESNET_DEPTHS[config.pop("backbone")], out_features=["stage4"])
+        config["use_timm_backbone"] = False
+    weights = {_resnet_name(name): value for name, value in load_file(folder / "model.safetensors").items()}
+    model, report = DetrForObjectDetection.from_pretrained(
+        None, config=DetrConfig(**config), state_dict=weights, output_loading_info=True
+    )
+    if report["missing_keys"]:
+        raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
+    return model.eval()
+
+
+def pool(grid: Tensor, boxes: Tensor) -> Tensor:
+    """The mean of `grid` (channels, rows, columns) over each box (boxes, 4; 0..1), weighting cells by their overlap."""
+
+    def weights(start: Tensor, end: Tensor, cells: int) -> Tensor:
+        edges = torch.arange(cells, device=grid.device)
+        start = (start * cells).clamp(max=cells - 1e-3)[:, None]
+        end = torch.maximum((end * cells)[:, None], start + 1e-3)  # a box with no area takes the cell that it is in
+        overlap = (torch.minimum(end, edges + 1) - torch.maximum(start, edges)).clamp(min=0)
+        return overlap / overlap.sum(dim=1, keepdim=True)
+
+    down = weights(boxes[:, 1], boxes[:, 3], grid.shape[1])
+    across = weights(boxes[:, 0], boxes[:, 2], grid.shape[2])
+    return (down[:, :, None] * across[:, None, :]).flatten(1) @ grid.flatten(1).T
+
+
+class Detector:
+    """The best boxes, each with the backbone's last map pooled over it, joined to the decoder's state for it."""
+
+    def __init__(self, model: Pretrained, size: int, regions: int, device: str = "auto") -> None:
+        self._size, self._regions, self._device = size, regions, choose_device(device)
+        with loading(model) as folder:
+            self._model = _load(folder).to(self._device)
+        self._grid = torch.empty(0)
+        self._model.model.input_projection.register_forward_pre_hook(self._keep_grid)
+
+    def _keep_grid(self, _: torch.nn.Module, inputs: tuple[Tensor]) -> None:
+        self._grid = inputs[0][0]
+
+    @torch.inference_mode()
+    def __call__(self, identifier: str, photo: "Image") -> Regions:
+        """One photo at a time: padding a batch to one size would make a photo's features depend on its neighbours."""
+        from PIL.Image import Resampling
+
+        scale = min(self._size / min(photo.size), self._size * _LONG_SIDE / max(photo.size))
+        width, height = (max(1, round(side * scale)) for side in photo.size)
+        pixels = torch.from_numpy(np.array(photo.resize((width, height), Resampling.BILINEAR))).permute(2, 0, 1)
+        output = self._model(pixel_values=((pixels / 255 - _MEAN) / _DEVIATION)[None].to(self._device))
+        confidence = output.logits[0].softmax(dim=-1)[:, :-1].amax(dim=-1)  # the last class is "no object"
+        best = confidence.argsort(descending=True, stable=True)[: self._regions]
+        centres, sides = output.pred_boxes[0, best].split(2, dim=1)
+        boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=1).clamp(0, 1)
+        features = torch.cat([pool(self._grid, boxes), output.last_hidden_state[0, best]], dim=1)
+        return Regions(identifier, photo.size, boxes.cpu().numpy() * np.float32(photo.size * 2), features.cpu().numpy())

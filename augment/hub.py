@@ -1,0 +1,77 @@
+"""Pretrained models and files: from a folder, or from the Hugging Face hub at a fixed revision."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from unprior.store.errors import UserError
+
+# Read by the Hugging Face libraries when they are imported.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm"]
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A model: `name` is its folder or its name on the hub, and `revision` identifies its content."""
+
+    name: str
+    revision: str
+    is_local: bool = False
+
+    @classmethod
+    def latest(cls, name: str, probe: str = "config.json") -> "Pretrained":
+        """The hub's current revision or, without a network, the one downloaded earlier. Fetches only `probe`."""
+        from huggingface_hub import hf_hub_download
+
+        with _downloading(name):
+            return cls(name, Path(hf_hub_download(name, probe)).parent.name)
+
+    def file(self, name: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        with _downloading(self.name):
+            return Path(hf_hub_download(self.name, name, revision=self.revision))
+
+    def folder(self) -> Path:
+        """A folder that holds the model, downloaded if need be: safetensors weights where the hub has them."""
+        if self.is_local:
+            return Path(self.name)
+        from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+        # The weights come last, so that having them means having everything.
+        for weights in ("model.safetensors", "pytorch_model.bin"):
+            if isinstance(cached := try_to_load_from_cache(self.name, weights, revision=self.revision), str):
+                return Path(cached).parent
+        with _downloading(self.name):
+            for patterns in (_SMALL_FILES, ["model*.safetensors"], ["pytorch_model*.bin"]):
+                folder = Path(snapshot_download(self.name, revision=self.revision, allow_patterns=patterns))
+                if any(folder.glob("model*.safetensors")):
+                    break
+        return folder
+
+
+@contextmanager
+def _downloading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(f"{name} is no local folder or file, and the Hugging Face hub did not give it: {cause}") from None
+
+
+@contextmanager
+def loading(model: Pretrained) -> Iterator[Path]:
+    """Yield the model's folder, keep the libraries quiet, and name the model if it does not load."""
+    from transformers.utils import logging
+
+    folder = model.folder()
+    logging.disable_progress_bar()
+    try:
+        yield folder
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise UserError(f"The model {model.name} does not load: {str(error).strip().splitlines()[0]}") from error

@@ -1,0 +1,157 @@
+"""Rows of CSV, JSON Lines and Parquet files, as the fields of a question."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from unprior.store.archives import Member
+from unprior.store.errors import UserError, examples
+
+FIELDS = {
+    "question": ("question",),
+    "image": ("image", "image_id"),
+    "answer": ("answer", "multiple_choice_answer"),
+    "answers": ("answers",),
+    "question_id": ("question_id",),
+    "question_type": ("question_type",),
+    "answer_type": ("answer_type",),
+    "issimple": ("issimple",),
+    "coco_split": ("coco_split",),
+}
+"""Each field, and the columns that hold it unless the recipe names another; the first one present is read."""
+REQUIRED = ("question", "image")
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 20
+
+Row = tuple[str, dict[str, Any]]
+"""Where a row is, such as "line 7", and its fields."""
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+class Columns:
+    """Finds each field's column, whatever its case and spacing."""
+
+    def __init__(self, renamed: Mapping[str, str]) -> None:
+        """`renamed` is the recipe's `columns`. An empty name leaves a field's column unread."""
+        self._renamed = renamed
+        self._found: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def find(self, header: Iterable[str]) -> dict[str, str]:
+        """The column of each field that `header` has."""
+        names = tuple(header)
+        if names not in self._found:
+            folded = {_fold(name): name for name in names if name.strip()}
+            found = {field: folded[key] for field, name in self._renamed.items() if (key := _fold(name)) in folded}
+            for field, usual in FIELDS.items():
+                free = [folded[name] for name in usual if name in folded and folded[name] not in found.values()]
+                if free and field not in found and self._renamed.get(field) != "":
+                    found[field] = free[0]
+            self._found[names] = found
+        return self._found[names]
+
+    def require(self, header: Iterable[str], where: str) -> dict[str, str]:
+        names = list(header)
+        found = self.find(names)
+        for field in REQUIRED:
+            if field not in found:
+                raise UserError(
+                    f"{where}: no {self._renamed.get(field) or field!r} column among {examples(names, 12)}.\n"
+                    f'Name the right one in the recipe: [questions] columns = {{ {field} = "..." }}'
+                )
+        return found
+
+    def fields(self, record: Mapping[str, Any], member: Member, place: str) -> Row:
+        found = self._found.get(tuple(record), {})
+        if not all(field in found for field in REQUIRED):
+            found = self.require(record, f"{member}, {place}")
+        return place, {field: record[name] for field, name in found.items()}
+
+
+def _find_header(member: Member, text: str, columns: Columns) -> tuple[str, int]:
+    """The delimiter, and how many lines stand above the header: the first line that names the required columns."""
+    lines = islice(io.StringIO(text, newline=""), _ROWS_ABOVE_HEADER)
+    guesses = [
+        (next(csv.reader([line[:10_000]], delimiter=delimiter), []), delimiter, above)
+        for above, line in enumerate(lines)
+        for delimiter in _DELIMITERS
+    ]
+    if not any(cells for cells, _, _ in guesses):
+        raise UserError(f"{member} is empty.")
+
+    def likeness(cells: list[str]) -> tuple[int, bool]:
+        return sum(field in columns.find(cells) for field in REQUIRED), sum(map(bool, cells)) > 1
+
+    cells, delimiter, above = max(guesses, key=lambda guess: likeness(guess[0]))
+    columns.require(cells, f"{member}, line {above + 1}")
+    return delimiter, above
+
+
+def csv_rows(member: Member, columns: Columns) -> Iterator[Row]:
+    """Every cell is text: `None`, `NA` and `007` are answers like any other."""
+    text = member.text()
+    delimiter, above = _find_header(member, text, columns)
+    lines = islice(io.StringIO(text, newline=""), above, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = above + 1
+    try:
+        header = next(reader)
+        found = columns.require(header, f"{member}, line {line}")
+        for name in found.values():
+            if [_fold(other) for other in header].count(_fold(name)) > 1:
+                raise UserError(f"{member}, line {line}: two columns are named {name.strip()!r}.")
+        positions = {field: header.index(name) for field, name in found.items()}
+        named = max(index for index, name in enumerate(header) if name.strip()) + 1
+        line = above + reader.line_num + 1
+        for cells in reader:
+            if any(cell.strip() for cell in cells) and cells != header:
+                if len(cells) <= max(positions.values()) or any(cell.strip() for cell in cells[named:]):
+                    raise UserError(
+                        f"{member}, line {line}: {len(cells)} cells, where the header names {named}. "
+                        f"Text that holds {delimiter!r} needs double quotes around it."
+                    )
+                yield f"line {line}", {field: cells[position] for field, position in positions.items()}
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{member}, line {line}: {error}. Is a double quote left open?") from None
+
+
+def json_lines_rows(member: Member, columns: Columns) -> Iterator[Row]:
+    decoder = msgspec.json.Decoder(dict[str, Any])
+    for line, text in enumerate(io.StringIO(member.text(), newline=None), 1):
+        if text.strip():
+            try:
+                record = decoder.decode(text)
+            except msgspec.DecodeError as error:
+                raise UserError(f"{member}, line {line}: {error}.") from None
+            yield columns.fields(record, member, f"line {line}")
+
+
+def parquet_rows(member: Member, columns: Columns) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with member.open() as stream, pyarrow.parquet.ParquetFile(stream) as file:
+            found = columns.require(file.schema_arrow.names, str(member))
+            batches = file.iter_batches(4096, columns=list(found.values()), use_threads=False)
+            for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), 1):
+                yield f"row {number}", {field: record[name] for field, name in found.items()}
+    except pyarrow.ArrowException as error:
+        raise UserError(f"{member} is not readable Parquet: {error}") from None
+
+
+TABLE_READERS = {
+    ".csv": csv_rows,
+    ".tsv": csv_rows,
+    ".jsonl": json_lines_rows,
+    ".ndjson": json_lines_rows,
+    ".parquet": parquet_rows,
+}

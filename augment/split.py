@@ -1,0 +1,93 @@
+"""The `split` stage: train, val or test for each question. No scheme depends on the order of the input rows."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from unprior.augment.regrouping import choose_test_groups
+from unprior.eval.answers import normalise
+from unprior.store.artifacts import Statistics
+from unprior.store.errors import UserError, suggest
+from unprior.store.files import digest
+from unprior.store.progress import progress
+from unprior.store.questions import SPLITS, Questions
+from unprior.store.settings import Seed, Settings, Share
+from unprior.store.tables import texts, write_table
+
+
+class SplitSettings(Settings, frozen=True):
+    scheme: str | None = None
+    """A key of `SCHEMES`. The default is `given` with a test file, and `random` without."""
+    seed: Seed = 0
+    val: Share = 0.1
+    """The share of the training images held out, unless there is a val file."""
+    test: Share | None = None
+    """The share that goes to test: by default a fifth of the images for `random`, a third of the questions else."""
+
+    def __post_init__(self) -> None:
+        if self.scheme is not None and self.scheme not in SCHEMES:
+            raise ValueError(f"no scheme is named {self.scheme!r}. {suggest(self.scheme, SCHEMES)}".rstrip("."))
+
+
+def _on_drawn_images(image_ids: np.ndarray, share: float, *salt: object) -> np.ndarray:
+    """Whether each question is on one of a drawn share of the images: at least one image, and never all."""
+    images = sorted(set(image_ids.tolist()), key=lambda image: digest([*salt, image]))
+    drawn = set(images[: min(max(round(share * len(images)), share > 0), len(images) - 1)])
+    return np.array([image in drawn for image in image_ids.tolist()], dtype=bool)
+
+
+def _sides(in_test: np.ndarray) -> np.ndarray:
+    return np.where(in_test, "test", "train").astype(object)
+
+
+def _regrouped(conditions: Sequence[str], questions: Questions, settings: SplitSettings) -> np.ndarray:
+    groups = list(zip(conditions, map(normalise, questions.answer.tolist()), strict=True))
+    test = choose_test_groups(Counter(groups), 1 / 3 if settings.test is None else settings.test, settings.seed)
+    return _sides(np.array([group in test for group in groups]))
+
+
+def given(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    return questions.side
+
+
+def random(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    share = 0.2 if settings.test is None else settings.test
+    return _sides(_on_drawn_images(questions.image_id, share, settings.seed, "test"))
+
+
+def vqa_cp(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    return _regrouped(questions.question_type.tolist(), questions, settings)
+
+
+SCHEMES: dict[str, Callable[[Questions, SplitSettings], np.ndarray]] = {
+    "given": given,
+    "random": random,
+    "vqa-cp": vqa_cp,
+}
+"""A scheme takes the questions of the train and test files, and gives each its side."""
+
+
+def assign(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    """The split of each question."""
+    name = settings.scheme or ("given" if (questions.side == "test").any() else "random")
+    rows = np.flatnonzero(questions.side != "val")
+    pooled = questions.take(rows)
+    if name != "given" and not pooled.has_answers:
+        raise UserError(f'split.scheme = "{name}" needs the answers of the test file, which has none. Use "given".')
+    split = questions.side.copy()
+    split[rows] = SCHEMES[name](pooled, settings)
+    train = np.flatnonzero(split == "train")
+    if not len(train):
+        raise UserError(f'split.scheme = "{name}" leaves none of the {len(questions):,} questions for training.')
+    if len(rows) == len(questions):
+        split[train[_on_drawn_images(questions.image_id[train], settings.val, settings.seed, "val")]] = "val"
+    return split
+
+
+def build_split(questions: Questions, settings: SplitSettings, out: Path) -> Statistics:
+    with progress("split", 1):
+        split = assign(questions, settings)
+        write_table(out, {"question_id": questions.question_id, "split": texts(split.tolist())})
+    return {name: int((split == name).sum()) for name in SPLITS}

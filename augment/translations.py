@@ -1,0 +1,111 @@
+"""The `translations` stage: candidates for each distinct training text, through French and German and back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from unprior.augment.hub import Pretrained
+from unprior.augment.translator import Translator
+from unprior.eval.text import words
+from unprior.store.artifacts import Statistics
+from unprior.store.files import digest, read_json, write_bytes
+from unprior.store.progress import progress, say
+from unprior.store.questions import Questions, on_training_side
+from unprior.store.settings import Device, Positive, Settings
+from unprior.store.tables import read_table, texts, write_table
+
+PIVOTS = ("fr", "de")
+DIRECTIONS = ("en-fr", "fr-en", "en-de", "de-en")
+MODEL_SETS = {
+    "marian": {direction: f"Helsinki-NLP/opus-mt-{direction}" for direction in DIRECTIONS},
+    "t5": {one: "google-t5/t5-small" if one.startswith("en") else "google/flan-t5-small" for one in DIRECTIONS},
+}
+SHARD_SIZE = 2048
+
+Candidates = dict[str, list[str]]
+"""For one text, the back-translations through each pivot language, best first."""
+
+
+class TranslationSettings(Settings, frozen=True):
+    models: Literal["marian", "t5"] | dict[str, str] = "marian"
+    precision: Literal["int8", "float16", "float32"] = "int8"
+    beams: Positive = 5
+    device: Device = "auto"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.models, dict) and set(self.models) != set(DIRECTIONS):
+            raise ValueError(f"a table of models has exactly the keys {', '.join(DIRECTIONS)}")
+
+    @property
+    def model_names(self) -> dict[str, str]:
+        return MODEL_SETS[self.models] if isinstance(self.models, str) else self.models
+
+
+def training_texts(questions: Questions, split: np.ndarray) -> list[str]:
+    """The distinct texts of train and val, sorted. A question with no tokens gets no paraphrase."""
+    return sorted(text for text in set(questions.question[on_training_side(split)].tolist()) if words(text))
+
+
+class BackTranslator:
+    def __init__(self, settings: TranslationSettings, models: Mapping[str, Pretrained], cache: Path) -> None:
+        self._beams = settings.beams
+        self._translators = {
+            direction: Translator(models[direction], direction, settings.precision, settings.device, cache)
+            for direction in DIRECTIONS
+        }
+
+    def __call__(self, originals: Sequence[str], advance: Callable[[int], None] = lambda _: None) -> list[Candidates]:
+        """`advance` counts one for each text in each of the four directions."""
+        candidates: list[Candidates] = [{} for _ in originals]
+        for pivot in PIVOTS:
+            foreign = [best for (best,) in self._translators[f"en-{pivot}"].translate(originals, 1, advance)]
+            distinct = sorted(set(foreign))
+            back = dict(
+                zip(distinct, self._translators[f"{pivot}-en"].translate(distinct, self._beams, advance), strict=True)
+            )
+            advance(len(foreign) - len(distinct))
+            for found, text in zip(candidates, foreign, strict=True):
+                found[pivot] = back[text] + [""] * (self._beams - len(back[text]))
+        return candidates
+
+
+def read_translations(folder: Path) -> dict[str, Candidates]:
+    table = {name: column.tolist() for name, column in read_table(folder).items()}
+    return {text: {pivot: table[pivot][row] for pivot in PIVOTS} for row, text in enumerate(table["text"])}
+
+
+def build_translations(
+    originals: Sequence[str],
+    settings: TranslationSettings,
+    models: Mapping[str, Pretrained],
+    out: Path,
+    shards: Path,
+    cache: Path,
+    earlier: Iterable[Path] = (),
+) -> Statistics:
+    """Translate those of `originals` that neither `shards` nor the `earlier` artifacts of the same models hold."""
+    wanted = set(originals)
+    known: dict[str, Candidates] = {}
+    for folder in earlier:
+        known |= {text: found for text, found in read_translations(folder).items() if text in wanted}
+    for shard in sorted(shards.glob("[!.]*.json")):
+        known |= read_json(shard, dict[str, Candidates])
+    # Texts of like length share a shard, which fills the translator's batches.
+    todo = sorted(wanted - set(known), key=lambda text: (len(text), text))
+    steps = len(DIRECTIONS)
+    with progress("translations", steps * len(wanted), steps * (len(wanted) - len(todo))) as advance:
+        translate = BackTranslator(settings, models, cache) if todo else None
+        for start in range(0, len(todo), SHARD_SIZE):
+            assert translate is not None
+            batch = todo[start : start + SHARD_SIZE]
+            done = dict(zip(batch, translate(batch, advance), strict=True))
+            write_bytes(shards / f"{digest(batch)}.json", msgspec.json.encode(done))
+            known |= done
+    ordered = sorted(wanted)
+    columns = {pivot: texts([known[text][pivot] for text in ordered]).reshape(-1, settings.beams) for pivot in PIVOTS}
+    write_table(out, {"text": texts(ordered), **columns})
+    say(f"translations: {len(ordered):,} distinct texts, {len(ordered) - len(todo):,} of them already in the store")
+    return {"texts": len(ordered), "translated": len(todo)}

@@ -1,0 +1,92 @@
+"""One direction of translation, decoded by CTranslate2."""
+
+import os
+import shutil
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from unprior.augment.hub import Pretrained, loading
+
+LANGUAGES = {"en": "English", "fr": "French", "de": "German"}
+_LONGEST_INPUT = 200  # tokens; Marian has 512 positions, and the output may be twice the input
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _converted(model: Pretrained, folder: Path, precision: str, cache: Path) -> Path:
+    """The model in CTranslate2's format, converted once."""
+    import ctranslate2
+
+    target = cache / "ctranslate2" / f"{model.revision}-{precision}"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{target}.lock"):
+        if not target.exists():
+            partial = Path(f"{target}.partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            ctranslate2.converters.TransformersConverter(str(folder)).convert(str(partial), quantization=precision)
+            partial.rename(target)
+    return target
+
+
+class Translator:
+    def __init__(self, model: Pretrained, direction: str, precision: str, device: str, cache: Path) -> None:
+        """`direction` is such as "en-fr". A T5 model is told it in words; a Marian model knows only one."""
+        import ctranslate2
+        from transformers import AutoConfig, AutoTokenizer
+
+        kind, _, index = device.partition(":")
+        if kind == "auto":
+            kind = "cuda" if ctranslate2.get_cuda_device_count() else "cpu"
+        self._batch_size = 32 if kind == "cpu" else 512
+        with loading(model) as folder, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
+            self._tokenizer = AutoTokenizer.from_pretrained(folder)
+            source, target = (LANGUAGES[code] for code in direction.split("-"))
+            is_t5 = AutoConfig.from_pretrained(folder).model_type == "t5"
+            self._prompt = f"translate {source} to {target}: " if is_t5 else ""
+            self._prompt_length = len(self._tokenizer.tokenize(self._prompt.strip()))
+            self._engine = ctranslate2.Translator(
+                str(_converted(model, folder, precision, cache)),
+                device=kind,
+                device_index=int(index or 0),
+                compute_type=precision,
+                inter_threads=_cores() if kind == "cpu" else 1,
+                intra_threads=1,
+                max_queued_batches=-1,
+            )
+
+    def translate(self, texts: Sequence[str], beams: int, advance: Callable[[int], None]) -> list[list[str]]:
+        """The `beams` best translations of each text.
+
+        A batch holds inputs of one length. So nothing is padded, and the cap on the output's length, which stops a
+        model that rambles, depends on the text alone.
+        """
+        prompts = [self._prompt + text for text in texts]
+        encoded = self._tokenizer(prompts, truncation=True, max_length=_LONGEST_INPUT)["input_ids"] if texts else []
+        by_length = defaultdict(list)
+        for row, ids in enumerate(encoded):
+            by_length[len(ids)].append(row)
+        pending = []
+        for length, rows in sorted(by_length.items(), reverse=True):
+            results = self._engine.translate_batch(
+                [self._tokenizer.convert_ids_to_tokens(encoded[row]) for row in rows],
+                beam_size=beams,
+                num_hypotheses=beams,
+                max_decoding_length=2 * (length - self._prompt_length) + 6,
+                max_batch_size=self._batch_size,
+                asynchronous=True,
+            )
+            pending += zip(rows, results, strict=True)
+        translations: list[list[str]] = [[] for _ in texts]
+        for row, result in pending:
+            hypotheses = [self._tokenizer.convert_tokens_to_ids(tokens) for tokens in result.result().hypotheses]
+            decoded = self._tokenizer.batch_decode(hypotheses, skip_special_tokens=True)
+            translations[row] = [text.strip() for text in decoded]
+            advance(1)
+        return translations

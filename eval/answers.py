@@ -1,0 +1,54 @@
+"""Answer normalisation, as the official VQA scorer does it."""
+
+import re
+from functools import lru_cache
+
+_PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
+_COMMA_IN_NUMBER = re.compile(r"[0-9],[0-9]")
+_FULL_STOP = re.compile(r"\.(?![0-9])")
+_MOST_FULL_STOPS = 32  # the official scorer passes a flag, whose value is 32, where `sub` takes a count
+_NUMBERS = {"none": "0"} | {
+    word: str(value) for value, word in enumerate("zero one two three four five six seven eight nine ten".split())
+}
+_ARTICLES = {"a", "an", "the"}
+# The stems that the official scorer knows for each ending. It leaves out real words, such as "its" and "well".
+_STEMS = {
+    "n't": "ai are ca could did does do had has have is might must need ought sha should was were wo would",
+    "n't've": "could had might should would",
+    "'ve": "could might must not should they we what where who would you",
+    "'d": "he how it somebody someone something there they where who you",
+    "'d've": "he it she somebody someone something there they we who you y'all",
+    "'ll": "how it somebody someone something they what who why you y'all",
+    "'re": "there they what why you",
+    "'s": "he how somebody someone that there what when where who why",
+    "": "ma'am o'clock 'ow's'at 'twas y'all",
+}
+_CONTRACTIONS = {
+    word[: mark.start()] + word[mark.end() :]: word
+    for word in (stem + ending for ending, stems in _STEMS.items() for stem in stems.split())
+    for mark in re.finditer("'", word)
+}
+
+
+def trim(answer: str) -> str:
+    return answer.replace("\n", " ").replace("\t", " ").strip()
+
+
+@lru_cache(maxsize=1 << 18)
+def normalise(answer: str) -> str:
+    original = text = trim(answer)
+    has_number_comma = _COMMA_IN_NUMBER.search(original) is not None
+    for mark in _PUNCTUATION:
+        if mark in original:
+            deleted = has_number_comma or f"{mark} " in original or f" {mark}" in original
+            text = text.replace(mark, "" if deleted else " ")
+    words = (_NUMBERS.get(word, word) for word in _FULL_STOP.sub("", text, _MOST_FULL_STOPS).lower().split())
+    return " ".join(_CONTRACTIONS.get(word, word) for word in words if word not in _ARTICLES)
+
+
+def answer_type(answer: str) -> str:
+    """The official answer type of a majority answer, for files that state none."""
+    text = normalise(answer)
+    if text in ("yes", "no"):
+        return "yes/no"
+    return "number" if re.fullmatch(r"[0-9]+([.:][0-9]+)?", text) and trim(answer).lower() != "none" else "other"

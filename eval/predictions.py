@@ -1,0 +1,37 @@
+"""A model's predictions on one split, as a run saves them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from unprior.store.files import write_bytes
+
+
+@dataclass(frozen=True)
+class Predictions:
+    question_id: np.ndarray
+    top: np.ndarray
+    """(questions, 5): the best answers, as rows of the model's answer vocabulary."""
+    probability: np.ndarray
+    """(questions, 5)"""
+    region_scores: np.ndarray | None = None
+    """(questions, most regions): attention or, for SCN, each region's part of the count; 0 for padding."""
+    value: np.ndarray | None = None
+    """A regressor's raw output."""
+
+    def answers(self, vocabulary: list[str]) -> list[str]:
+        return [vocabulary[index] for index in self.top[:, 0].tolist()]
+
+    @staticmethod
+    def path(run: Path, split: str) -> Path:
+        return run / f"predictions_{split}.safetensors"
+
+    def save(self, path: Path) -> None:
+        write_bytes(path, save({name: values for name, values in vars(self).items() if values is not None}))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls(**load_file(path))

@@ -1,0 +1,55 @@
+"""The question-only prior: what can be answered without looking."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from unprior.eval.answers import normalise, trim
+from unprior.eval.text import tokenise
+from unprior.store.questions import Questions
+
+
+def commonest(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, str]:
+    """Each key's most frequent value; a tie goes to the first in alphabetical order."""
+    counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    for (key, value), count in Counter(zip(keys, values, strict=True)).items():
+        counts[key][value] = count
+    return {key: max(sorted(counter), key=counter.__getitem__) for key, counter in counts.items()}
+
+
+def spellings(questions: Questions) -> dict[Hashable, str]:
+    """The commonest spelling of each normalised majority answer.
+
+    Predictions use it because the official scorer compares unanimous answers as they are: there "t shirt", the
+    normalised form, does not match ten times "t-shirt".
+    """
+    answers = questions.answer.tolist()
+    return commonest(map(normalise, answers), map(trim, answers))
+
+
+def _texts(questions: Questions) -> list[str]:
+    tokens = {text: " ".join(tokenise(text)) for text in set(questions.question.tolist())}
+    return [tokens[text] for text in questions.question.tolist()]
+
+
+class Prior:
+    """The commonest training answer for the same text, else for the same question type, else overall."""
+
+    def __init__(self, train: Questions) -> None:
+        spelling = spellings(train)
+        answers = [spelling[normalise(answer)] for answer in train.answer.tolist()]
+        self._by_text = commonest(_texts(train), answers)
+        self._by_type = commonest(train.question_type.tolist(), answers)
+        self._overall = commonest([None] * len(answers), answers)[None]
+
+    def answers(self, questions: Questions) -> list[str]:
+        return [
+            self._by_text.get(text, self._by_type.get(kind, self._overall))
+            for text, kind in zip(_texts(questions), questions.question_type.tolist(), strict=True)
+        ]
+
+    def is_right(self, questions: Questions) -> np.ndarray:
+        """Whether the prior gives each question's majority answer."""
+        pairs = zip(self.answers(questions), questions.answer.tolist(), strict=True)
+        return np.array([normalise(guess) == normalise(answer) for guess, answer in pairs], dtype=bool)

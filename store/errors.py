@@ -1,0 +1,22 @@
+"""The one error that a user can cause."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """A fault in files, settings or arguments. The message says what, where and what to do."""
+
+
+def examples(values: Collection[object], limit: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = ", ".join(str(value) for value, _ in zip(values, range(limit), strict=False))
+    return shown + (", ..." if len(values) > limit else "")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or all of them if none is near."""
+    choices = sorted(known)
+    if nearest := get_close_matches(word, choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if choices else ""

@@ -1,0 +1,77 @@
+"""`features.h5`: every image's regions in one contiguous array, which the trainer memory-maps."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from unprior.store.artifacts import Artifact
+from unprior.store.images import check_coverage, match_images
+from unprior.store.questions import Questions
+
+FEATURES = "features.h5"
+
+
+class Regions(NamedTuple):
+    """One image."""
+
+    id: str
+    size: tuple[int, int]
+    """Width and height, in pixels."""
+    boxes: np.ndarray
+    """(regions, 4): x1, y1, x2, y2, in pixels."""
+    features: np.ndarray
+    """(regions, width)"""
+
+
+def write_features(folder: Path, counts: dict[str, int], width: int, images: Iterable[Regions]) -> None:
+    """Write `images`, which come in any order, sorted by id. `counts` gives each id's number of regions."""
+    import h5py
+
+    ids = sorted(counts)
+    rows = {identifier: row for row, identifier in enumerate(ids)}
+    offsets = np.cumsum([0, *(counts[identifier] for identifier in ids)], dtype=np.int64)
+    boxes = np.empty((offsets[-1], 4), dtype=np.float32)
+    sizes = np.empty((len(ids), 2), dtype=np.int32)
+    with h5py.File(folder / FEATURES, "w") as file:
+        features = file.create_dataset("features", (offsets[-1], width), dtype="<f2", track_times=False)
+        for image in images:
+            row = rows[image.id]
+            features[offsets[row] : offsets[row + 1]] = image.features
+            boxes[offsets[row] : offsets[row + 1]] = image.boxes
+            sizes[row] = image.size
+        encoded = np.array([identifier.encode() for identifier in ids])
+        encoded = encoded.astype(h5py.string_dtype("utf-8", encoded.itemsize))
+        for name, values in {"boxes": boxes, "offsets": offsets, "ids": encoded, "sizes": sizes}.items():
+            file.create_dataset(name, data=values, track_times=False)
+
+
+class Features:
+    """A `features` artifact, open for reading. Image i owns rows `offsets[i]` to `offsets[i + 1]`."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        import h5py
+
+        path = artifact.path / FEATURES
+        with h5py.File(path, "r", locking=False) as file:
+            self.ids: Sequence[str] = file["ids"].asstr()[:].tolist()
+            self.offsets: np.ndarray = file["offsets"][:]
+            self.sizes: np.ndarray = file["sizes"][:]
+            self.features, self.boxes = (
+                np.asarray(np.memmap(path, array.dtype, "r", array.id.get_offset(), array.shape))
+                for array in (file["features"], file["boxes"])
+            )
+        self.counts = np.diff(self.offsets)
+        self._bare: int = artifact.statistics.get("bare_ids", 0)
+
+    @property
+    def width(self) -> int:
+        return int(self.features.shape[1])
+
+    def rows_for(self, questions: Questions, skip_missing: bool) -> np.ndarray:
+        """Each question's image. One without features is an error or, with `skip_missing`, -1."""
+        rows = match_images(questions, self.ids, self._bare)
+        if not skip_missing or (rows < 0).all():
+            check_coverage(questions, rows, self.ids)
+        return rows

@@ -1,0 +1,75 @@
+"""Checksums, and writes that appear whole or not at all."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from unprior.store.errors import UserError
+
+FORMAT = 1
+"""The version of every stored format: manifests, key records, datasets and runs."""
+
+T = TypeVar("T")
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    """A 16-character hash of anything that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def sync(path: Path) -> None:
+    """Put a file's content on the disk, so that a rename cannot get there first."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write; it becomes `path`, by one rename, if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    try:
+        yield temporary
+        sync(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    """Read a file that this program wrote."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is damaged: {error}.") from None
+
+
+def read_versioned(path: Path, kind: type[T]) -> T:
+    """Read a file that states its format version, unless a later release wrote it."""
+    if (found := read_json(path, _Versioned).format) > FORMAT:
+        raise UserError(f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade unprior.")
+    return read_json(path, kind)

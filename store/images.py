@@ -1,0 +1,125 @@
+"""Image ids, and the join of questions to features.
+
+An id is text. COCO image 9 is `9` and Visual Genome image 9 is `90000009`, as in TallyQA; any other image is its path
+without the extension. A *bare* number came with no collection, and is written like COCO's, so that the same features
+get the same version from a layout that names COCO and from one that does not.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from unprior.store.errors import UserError, examples
+from unprior.store.questions import Questions
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
+_GENOME = 90_000_000
+_COCO_NAME = re.compile(r"(?:^|/)COCO_[^/]*_([0-9]+)$")
+_GENOME_NAME = re.compile(r"(?:^|/)VG_100K[^/]*/([0-9]+)$")
+
+
+class ImageId(NamedTuple):
+    id: str
+    bare: bool
+
+
+def is_photo(name: str) -> bool:
+    return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def image_id(name: str, source: str | None = None) -> ImageId:
+    """The id of an image as a file names it. `source`, "coco" or "vg", says what a bare number refers to."""
+    stem = name.strip().replace("\\", "/").removeprefix("./")
+    if is_photo(stem):
+        stem = stem.rpartition(".")[0]
+    if _is_number(stem):
+        number = int(stem)
+        if _in_genome(number):
+            return ImageId(str(number), False)
+        return ImageId(str(number + _GENOME * (source == "vg")), source is None)
+    if match := _COCO_NAME.search(stem):
+        return ImageId(str(int(match[1])), False)
+    if match := _GENOME_NAME.search(stem):
+        return ImageId(str(_GENOME + int(match[1])), False)
+    return ImageId(stem, False)
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 100
+
+
+def _in_genome(number: int) -> bool:
+    return _GENOME <= number < _GENOME + 10_000_000
+
+
+def _twin(identifier: str) -> str | None:
+    """The id of the image with the same number in the other collection."""
+    if not _is_number(identifier):
+        return None
+    number = int(identifier)
+    return str(number - _GENOME if _in_genome(number) else number + _GENOME)
+
+
+def _tails(identifier: str) -> list[str]:
+    """The ids that a path would have without its first folder, without its first two, and so on."""
+    parts = identifier.split("/")
+    return [image_id("/".join(parts[start:])).id for start in range(1, len(parts))]
+
+
+def match_images(questions: Questions, ids: Sequence[str], bare: int) -> np.ndarray:
+    """Each question's row among the features' `ids`, or -1. `bare` counts the ids that are bare numbers.
+
+    Beyond equal ids, a bare number matches the other collection's image of that number, and a path matches one that
+    differs only by leading folders. Neither is ever a guess: a second way to read it is an error.
+    """
+    rows = {identifier: row for row, identifier in enumerate(ids)}
+    all_bare = bare > 0 and bare == sum(_is_number(one) and not _in_genome(int(one)) for one in ids)
+    by_tail = defaultdict(list)
+    for identifier in ids:
+        for tail in _tails(identifier):
+            by_tail[tail].append(identifier)
+
+    def candidates(image: ImageId) -> list[str]:
+        exact = [image.id] if image.id in rows else []
+        twin = _twin(image.id)
+        if twin in rows and twin is not None:
+            if image.bare:
+                return [*exact, twin]
+            if bare and not exact and _in_genome(int(image.id)) and (all_bare or twin in asked):
+                return [twin]
+        return exact or by_tail.get(image.id) or [tail for tail in _tails(image.id) if tail in rows][:1]
+
+    images = list(map(ImageId, questions.image_id.tolist(), questions.image_is_bare.tolist()))
+    names = dict(zip(images, questions.image.tolist(), strict=True))
+    asked = {image.id for image in names}
+    found: dict[ImageId, int] = {}
+    claimed: dict[str, ImageId] = {}
+    for image, name in names.items():
+        matches = candidates(image)
+        if len(matches) > 1:
+            raise _ambiguous(f"The questions' image {name} could be any of the features' {examples(matches)}")
+        if matches and (rival := claimed.setdefault(matches[0], image)).id != image.id:
+            raise _ambiguous(f"The features' image {matches[0]} could be the questions' {names[rival]} or {name}")
+        found[image] = rows[matches[0]] if matches else -1
+    return np.array([found[image] for image in images], dtype=np.int64)
+
+
+def _ambiguous(what: str) -> UserError:
+    return UserError(
+        f"{what}.\nSay which collection a file's bare numbers refer to, as in "
+        '{ path = "...", source = "coco" } or source = "vg"; or give images the same paths on both sides.'
+    )
+
+
+def check_coverage(questions: Questions, rows: np.ndarray, ids: Sequence[str]) -> None:
+    """Raise if any of `questions` has no row among the features."""
+    if (rows < 0).any():
+        lacking = sorted(set(questions.image[rows < 0].tolist()))
+        raise UserError(
+            f"No features for {len(lacking):,} of the images ({int((rows < 0).sum()):,} of {len(rows):,} questions): "
+            f"{examples(lacking)}\nThe features' ids look like: {examples(ids, 3)}\n"
+            "Add the missing images under [features], or leave their questions out with --set features.missing=skip."
+        )

@@ -1,0 +1,28 @@
+"""Messages and progress bars. They go to standard error, which leaves standard output to results."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def say(message: str) -> None:
+    _console.print(message, soft_wrap=True)
+
+
+@contextmanager
+def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Show a bar for `total` units of work, and yield the function that advances it."""
+    columns = (
+        TextColumn("{task.description:<13}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with Progress(*columns, console=_console, redirect_stdout=False, refresh_per_second=2) as bar:
+        task = bar.add_task(label, total=total, completed=done)
+        yield lambda amount: bar.advance(task, amount)
+        bar.update(task, total=total or 1, completed=total or 1)

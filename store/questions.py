@@ -1,0 +1,77 @@
+"""The table that the `questions` stage stores, and the `split` column that goes with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from unprior.store.tables import read_table, texts, write_table
+
+SPLITS = ("train", "val", "test")
+DROPPED = "dropped"
+"""The split of a question that a scheme puts on no side."""
+
+
+@dataclass(frozen=True)
+class Questions:
+    """One row a question, sorted by id."""
+
+    question_id: np.ndarray
+    question: np.ndarray
+    image: np.ndarray
+    """As the source wrote it."""
+    image_id: np.ndarray
+    """See `unprior.store.images`."""
+    image_is_bare: np.ndarray
+    answer: np.ndarray
+    """The majority answer; empty where the source has none."""
+    answers: np.ndarray
+    """(questions, most answers): every annotator's answer as a row of `answer_texts`, padded with -1."""
+    question_type: np.ndarray
+    answer_type: np.ndarray
+    simple: np.ndarray
+    """TallyQA's `issimple`: 1, 0, or -1 where the source does not say."""
+    side: np.ndarray
+    """The list of the recipe that named the question's file: train, val or test."""
+    answer_texts: np.ndarray
+    """The distinct answers, sorted. This one array has no row for each question."""
+
+    def __len__(self) -> int:
+        return len(self.question_id)
+
+    @property
+    def has_answers(self) -> bool:
+        return len(self) > 0 and bool((self.answers[:, 0] >= 0).all())
+
+    def take(self, rows: np.ndarray) -> Self:
+        names = [field.name for field in fields(self) if field.name != "answer_texts"]
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def write(self, folder: Path) -> None:
+        write_table(folder, {field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(**read_table(folder))
+
+
+def encode_answers(answers: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
+    """Each question's answers as the `answers` and `answer_texts` arrays."""
+    distinct = sorted({answer for row in answers for answer in row})
+    number = {answer: index for index, answer in enumerate(distinct)}
+    lengths = np.array([len(row) for row in answers], dtype=np.int64)
+    encoded = np.full((len(answers), lengths.max(initial=1)), -1, dtype=np.int32)
+    encoded[np.arange(encoded.shape[1]) < lengths[:, None]] = [number[answer] for row in answers for answer in row]
+    return encoded, texts(distinct)
+
+
+def read_split(folder: Path) -> np.ndarray:
+    """The split of each row of the questions that it was made from."""
+    return read_table(folder, "split")["split"]
+
+
+def on_training_side(split: np.ndarray) -> np.ndarray:
+    """The rows that get positives: val too, so that `train.use_val` can train on it."""
+    return np.flatnonzero((split == "train") | (split == "val"))

@@ -1,0 +1,69 @@
+"""A run: the folder that one training leaves, and the record of what it read."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from unprior.store.artifacts import Artifact, Record
+from unprior.store.errors import UserError
+from unprior.store.files import digest, read_versioned, write_bytes
+from unprior.store.progress import say
+from unprior.store.settings import Table, flatten
+from unprior.store.store import Store
+
+RUNS = Path("runs")
+RUN_FILE = "run.json"
+METRICS_FILE = "metrics.json"
+
+
+class RunRecord(msgspec.Struct, frozen=True):
+    format: int
+    dataset: str
+    task: str
+    model: str
+    method: str
+    settings: Table
+    stages: dict[str, Record]
+    skip_missing: bool
+
+    def identity(self) -> Table:
+        """What makes two runs the same run. The dataset's name and the device do not."""
+        settings = {key: value for key, value in self.settings.items() if key != "device"}
+        versions = {stage: record.version for stage, record in self.stages.items()}
+        described = {"model": self.model, "method": self.method, "train": settings, "version of": versions}
+        return flatten(msgspec.json.decode(msgspec.json.encode(described)))
+
+    def default_folder(self) -> Path:
+        name = f"{self.model}-{self.method}-s{self.settings['seed']}-{digest(self.identity())[:8]}"
+        return RUNS / self.dataset / name
+
+    def differences(self, wanted: "RunRecord") -> list[str]:
+        have, want = self.identity(), wanted.identity()
+        return [
+            f"{key.replace('version of.', 'version of ')}: {have.get(key, 'none')} there, {want.get(key, 'none')} now"
+            for key in have | want
+            if have.get(key) != want.get(key)
+        ]
+
+    def open_stages(self, store: Store) -> dict[str, Artifact]:
+        return {stage: store.open(record) for stage, record in self.stages.items()}
+
+
+def read_run(folder: Path) -> RunRecord:
+    if not (folder / RUN_FILE).is_file():
+        raise UserError(f"{folder} is not a run: it has no {RUN_FILE}. `unprior train` prints the folder of each run.")
+    return read_versioned(folder / RUN_FILE, RunRecord)
+
+
+def remember_run(folder: Path) -> None:
+    with suppress(OSError):  # training with --out works from a read-only folder
+        write_bytes(RUNS / "last", bytes(folder))
+
+
+def last_run() -> Path:
+    if not (RUNS / "last").is_file():
+        raise UserError("No run was trained from this folder. Name one, or run `make train` first.")
+    folder = Path((RUNS / "last").read_text("utf-8"))
+    say(f"run: {folder} (the last one trained)")
+    return folder

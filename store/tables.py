@@ -1,0 +1,62 @@
+"""Tables: a Zarr group with an array for each column."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unprior.store.errors import UserError
+
+TABLE = "table.zarr"
+_CELLS_IN_A_CHUNK = 1 << 20
+
+
+def texts(values: Sequence[Any]) -> np.ndarray:
+    """A column of text, as an array of Python strings."""
+    return np.array(values, dtype=object)
+
+
+def write_table(folder: Path, columns: Mapping[str, np.ndarray]) -> None:
+    import zarr
+
+    group = zarr.create_group(folder / TABLE, zarr_format=3)
+    for name, values in columns.items():
+        row = tuple(max(size, 1) for size in values.shape[1:])
+        rows = max(1, min(len(values), _CELLS_IN_A_CHUNK // int(np.prod(row))))
+        array = group.create_array(
+            name,
+            shape=values.shape,
+            dtype=str if values.dtype == object else values.dtype,
+            chunks=(rows, *row),
+            compressors=zarr.codecs.ZstdCodec(level=3, checksum=True),
+            config={"write_empty_chunks": True},
+        )
+        if values.size:
+            array[...] = values
+
+
+def read_table(folder: Path, *names: str) -> dict[str, np.ndarray]:
+    """The named columns, or all of them."""
+    import zarr
+
+    group = zarr.open_group(folder / TABLE, mode="r")
+    columns = {}
+    for name, array in group.arrays():
+        if name in names or not names:
+            try:
+                values = np.asarray(array[...])
+            except (RuntimeError, ValueError) as error:
+                raise UserError(
+                    f"{folder / TABLE / name} is damaged: {error}. Build its stage again, with --stage and --force."
+                ) from None
+            columns[name] = values.astype(object) if values.dtype.kind == "T" else values
+    return columns
+
+
+def rows_of(wanted: np.ndarray, question_ids: np.ndarray) -> np.ndarray:
+    """For each wanted id, its row in a table that is sorted by `question_ids`; -1 where it has none."""
+    if not len(question_ids):
+        return np.full(len(wanted), -1)
+    rows = np.searchsorted(question_ids, wanted).clip(max=len(question_ids) - 1)
+    return np.where(question_ids[rows] == wanted, rows, -1)

@@ -1,0 +1,1 @@
+"""Models, methods, batches and the one training loop."""

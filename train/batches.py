@@ -1,0 +1,118 @@
+"""Batches: what models and methods are given, gathered from a corpus."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprior.store.corpus import Corpus
+from unprior.store.features import Features
+from unprior.train.targets import Targets
+from unprior.train.vocabulary import PADDING, encode
+
+
+@dataclass(frozen=True)
+class Images:
+    regions: Tensor
+    """(batch, regions, width)"""
+    boxes: Tensor
+    """(batch, regions, 4): x1, y1, x2, y2, from 0 to 1."""
+    mask: Tensor
+    """(batch, regions): False for padding."""
+
+
+@dataclass(frozen=True)
+class Texts:
+    tokens: Tensor
+    """(batch, MAX_TOKENS)"""
+    lengths: Tensor
+    """(batch,), on the CPU, where torch's recurrent layers want them."""
+
+    def take(self, rows: Tensor) -> Self:
+        return replace(self, tokens=self.tokens[rows], lengths=self.lengths[rows.cpu()])
+
+    def join(self, other: Self) -> Self:
+        tokens, lengths = torch.cat([self.tokens, other.tokens]), torch.cat([self.lengths, other.lengths])
+        return replace(self, tokens=tokens, lengths=lengths)
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Images
+    questions: Texts
+    image_ids: Tensor
+    """(batch,): equal for samples of the same image."""
+    targets: Tensor
+    """(batch, answers): the soft targets."""
+    answer: Tensor
+    """(batch,): the paper's x, or -1."""
+    paraphrases: Texts | None = None
+    ranking: Tensor | None = None
+    """(batch, regions): the teacher's regions, best first, padded with -1."""
+
+
+def gather_images(features: Features | None, rows: np.ndarray, device: torch.device) -> Images:
+    """Those images, padded to the most regions among them. Without features, each has no regions."""
+    if features is None:
+        regions, boxes, mask = np.empty((len(rows), 0, 0)), np.empty((len(rows), 0, 4)), np.empty((len(rows), 0), bool)
+    else:
+        counts = features.counts[rows]
+        mask = np.arange(counts.max()) < counts[:, None]
+        positions = np.where(mask, features.offsets[rows, None] + np.arange(counts.max()), 0)
+        regions, boxes = features.features.take(positions, axis=0), features.boxes.take(positions, axis=0)
+        boxes = (boxes / np.tile(features.sizes[rows], 2)[:, None]).astype(np.float32).clip(0, 1)
+        regions[~mask] = boxes[~mask] = 0
+    # float16 crosses to the device, and is widened there.
+    return Images(*(torch.from_numpy(one).to(device).float() for one in (regions, boxes)), torch.from_numpy(mask).to(device))
+
+
+def _texts(tokens: np.ndarray, device: torch.device) -> Texts:
+    return Texts(torch.from_numpy(tokens).to(device).long(), torch.from_numpy((tokens != PADDING).sum(axis=1)))
+
+
+class Examples:
+    """Some of a corpus's questions, as a model's input."""
+
+    def __init__(self, corpus: Corpus, rows: np.ndarray, words: Sequence[str]) -> None:
+        self.questions = corpus.questions.take(rows)
+        self.features = corpus.features
+        self.image_rows = corpus.image_rows[rows]
+        self._tokens = encode(self.questions.question.tolist(), words)
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    def inputs(self, rows: np.ndarray, device: torch.device) -> tuple[Images, Texts]:
+        return gather_images(self.features, self.image_rows[rows], device), _texts(self._tokens[rows], device)
+
+
+class TrainingExamples(Examples):
+    """The same with targets, and with positives where the corpus has them."""
+
+    def __init__(self, corpus: Corpus, rows: np.ndarray, words: Sequence[str], targets: Targets, answers: int) -> None:
+        super().__init__(corpus, rows, words)
+        self.targets, self._answers = targets, answers
+        self._paraphrases = self._ranking = None
+        if "paraphrases" in corpus.artifacts:
+            self._paraphrases = encode(corpus.column("paraphrases", "paraphrase", rows).tolist(), words)
+        if "regions" in corpus.artifacts:
+            self._ranking = corpus.column("regions", "regions", rows)
+
+    def batch(self, rows: np.ndarray, device: torch.device) -> Batch:
+        def tensor(column: np.ndarray) -> Tensor:
+            return torch.from_numpy(column[rows]).to(device)
+
+        # Answers outside the vocabulary, -1, land in a first column that is then cut off.
+        targets = torch.zeros(len(rows), self._answers + 1, device=device)
+        targets.scatter_(1, tensor(self.targets.classes) + 1, tensor(self.targets.values))
+        return Batch(
+            *self.inputs(rows, device),
+            image_ids=tensor(self.image_rows),
+            targets=targets[:, 1:],
+            answer=tensor(self.targets.answer),
+            paraphrases=None if self._paraphrases is None else _texts(self._paraphrases[rows], device),
+            ranking=None if self._ranking is None else tensor(self._ranking).long(),
+        )

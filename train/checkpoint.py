@@ -1,0 +1,62 @@
+"""The state that resumes a training, in one file, so that it is always of one epoch."""
+
+from pathlib import Path
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from unprior.eval.vqa import Metrics
+from unprior.train.predictor import load_tensors, save_tensors
+
+RESUME_FILE = "resume.safetensors"
+
+
+class Epoch(msgspec.Struct, frozen=True):
+    epoch: int
+    lr: float
+    losses: dict[str, float]
+    rating: float | None
+    """What the selection rule made of val."""
+    val: Metrics | None
+    test: Metrics | None
+
+
+def chosen(history: list[Epoch]) -> Epoch:
+    """The epoch with the best rating and, among equals, the latest."""
+    return max(history, key=lambda epoch: (epoch.rating or 0, epoch.epoch))
+
+
+class Checkpoint:
+    """The schedule and the random state need no saving: both are functions of the seed and the epoch."""
+
+    def __init__(self, folder: Path, trained: nn.Module, optimiser: torch.optim.Optimizer) -> None:
+        self._path, self._trained, self._optimiser = folder / RESUME_FILE, trained, optimiser
+        self.history: list[Epoch] = []
+        self.best: dict[str, Tensor] = {}
+        """The weights of the chosen epoch."""
+
+    def resume(self) -> None:
+        if not self._path.exists():
+            return
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in load_tensors(self._path).items():
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = tensor.clone()
+        self.history = msgspec.json.decode(parts.pop("history")["json"].numpy().tobytes(), type=list[Epoch])
+        self.best = parts.pop("best", {})
+        self._trained.load_state_dict(parts.pop("current", {}))
+        moments = {int(part.removeprefix("adam.")): values for part, values in parts.items()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+
+    def add(self, epoch: Epoch, model: nn.Module) -> None:
+        self.history.append(epoch)
+        if chosen(self.history) is epoch:
+            self.best = {name: tensor.detach().to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+        parts = {
+            "history": {"json": torch.frombuffer(bytearray(msgspec.json.encode(self.history)), dtype=torch.uint8)},
+            "best": self.best,
+            "current": self._trained.state_dict(),
+            **{f"adam.{index}": values for index, values in self._optimiser.state_dict()["state"].items()},
+        }
+        save_tensors(self._path, {f"{part}/{name}": one for part, named in parts.items() for name, one in named.items()})

@@ -1,0 +1,85 @@
+"""Resolving a training's settings: the model's defaults, then `[train]`, then `[train.<model>]`, then `--set`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from unprior.store.errors import UserError, suggest
+from unprior.store.settings import S, Table, merge, parse_settings
+from unprior.train.catalogue import TASKS, Component
+from unprior.train.settings import ComponentSettings, LoopSettings
+from unprior.train.targets import AnswerSettings
+
+
+@dataclass(frozen=True)
+class Config:
+    task: str
+    model: str
+    method: str
+    loop: LoopSettings
+    answers: AnswerSettings
+    model_settings: ComponentSettings
+    method_settings: ComponentSettings
+
+    def table(self) -> Table:
+        """Every setting that applies."""
+        parts = (self.loop, self.answers, self.model_settings, self.method_settings)
+        return merge(*(msgspec.to_builtins(part) for part in parts))
+
+    def stages(self) -> list[str]:
+        """The stages that this training reads."""
+        own = (*self.model_settings.reads(self.loop.epochs), *self.method_settings.reads(self.loop.epochs))
+        return list(dict.fromkeys(("questions", "split", *own)))
+
+
+def _choose(kind: str, name: object, known: Mapping[str, Component], task: str) -> str:
+    if not isinstance(name, str) or name not in known:
+        raise UserError(f"No {kind} is named {name!r} for a {task} dataset. {suggest(str(name), known)}")
+    return name
+
+
+def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = True) -> None:
+    """A key of another model or method is allowed, and has no effect: one table serves them all."""
+    models, methods = TASKS[task].models, TASKS[task].methods
+    kinds = [LoopSettings, TASKS[task].answers, *(one.settings for one in (*models.values(), *methods.values()))]
+    known = {key for kind in kinds for key in kind.__struct_fields__} | {"method"}
+    known |= {"model", *models} if top else set()
+    for key, value in table.items():
+        if key not in known:
+            raise UserError(f"Unknown setting {where}.{key}. {suggest(key, known)}")
+        if key in models:
+            if not isinstance(value, dict):
+                raise UserError(f"Bad setting {where}.{key}: expected a table of that model's settings.")
+            _check_keys(task, value, f"{where}.{key}", top=False)
+
+
+def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Config:
+    """The settings of one training. Each layer is a `[train]` table, and overrides those before it."""
+    models, methods = TASKS[task].models, TASKS[task].methods
+    for layer in layers:
+        _check_keys(task, layer, where)
+    model = _choose("model", merge(*layers).get("model", next(iter(models))), models, task)
+    given = merge(*(part for layer in layers for part in (layer, layer.get(model, {}))))
+    method = _choose("method", given.get("method", next(iter(methods))), methods, task)
+    table = merge(TASKS[task].defaults, models[model].defaults, methods[method].defaults, given)
+
+    def part(kind: type[S]) -> S:
+        return parse_settings({key: table[key] for key in kind.__struct_fields__ if key in table}, kind, where)
+
+    parts = (part(LoopSettings), part(TASKS[task].answers), part(models[model].settings), part(methods[method].settings))
+    config = Config(task, model, method, *parts)
+    try:
+        config.stages()
+    except ValueError as error:
+        raise UserError(f"Bad settings under {where}: {error}.") from None
+    return config
+
+
+def check(task: str, table: Mapping[str, Any]) -> None:
+    """Raise if a `[train]` table is wrong for any model or method."""
+    resolve(task, table)
+    for model in TASKS[task].models:
+        for method in TASKS[task].methods:
+            resolve(task, table, {"model": model, "method": method})

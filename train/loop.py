@@ -1,0 +1,120 @@
+"""The one training loop. It names no model and no method."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unprior.eval.scoring import SCORERS, Scorer
+from unprior.eval.vqa import Metrics
+from unprior.store.errors import UserError
+from unprior.store.files import write_bytes
+from unprior.store.progress import progress, say
+from unprior.train.batches import Examples
+from unprior.train.checkpoint import Checkpoint, Epoch, chosen
+from unprior.train.preparation import Training
+from unprior.train.selection import Selection
+
+EPOCHS_FILE = "epochs.jsonl"
+_STEPS_BETWEEN_CHECKS = 50  # reading a loss makes the host wait for a GPU
+
+
+def fit(training: Training, folder: Path, label: str = "train", score_test: bool = True) -> list[Epoch]:
+    """Train, or resume from `folder`, and leave the chosen epoch's weights in the model."""
+    settings, model = training.config.loop, training.predictor.model
+    trained = nn.ModuleDict({"model": model, "method": training.method})
+    optimiser = torch.optim.Adam(trained.parameters(), fused=True)
+    checkpoint = Checkpoint(folder, trained, optimiser)
+    checkpoint.resume()
+    if done := len(checkpoint.history):
+        say(f"Resuming after epoch {done}.")
+
+    selection = Selection(settings.select, training.prior, training.val.questions)
+    scorer = SCORERS[training.config.task]
+    val_scorer = scorer(training.val.questions) if len(training.val) else None
+    test_scorer = scorer(training.test.questions) if score_test and training.test.questions.has_answers else None
+
+    with progress(label, settings.epochs * len(training.train), done * len(training.train)) as advance:
+        for epoch in range(done + 1, settings.epochs + 1):
+            losses = _train_epoch(training, trained, optimiser, epoch, advance)
+            val, val_scores = _evaluate(training, training.val, val_scorer)
+            test, _ = _evaluate(training, training.test, test_scorer)
+            record = Epoch(epoch, settings.learning_rate(epoch), losses, selection.rating(val_scores), val, test)
+            checkpoint.add(record, model)
+            _log(folder, checkpoint.history)
+            say(_line(record, settings.epochs, selection.rule))
+    _log(folder, checkpoint.history)
+    model.load_state_dict(checkpoint.best)
+    say(f"Kept epoch {chosen(checkpoint.history).epoch} (select = {selection.rule}).")
+    return checkpoint.history
+
+
+def _train_epoch(
+    training: Training,
+    trained: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    epoch: int,
+    advance: Callable[[int], None],
+) -> dict[str, float]:
+    """One pass over the examples. Returns the mean of each weighted loss."""
+    settings, predictor = training.config.loop, training.predictor
+    # All chance in an epoch comes from the seed and the epoch's number, which is what makes a resume exact.
+    random = np.random.default_rng([settings.seed, epoch])
+    torch.manual_seed(int(random.integers(2**63)))
+    for group in optimiser.param_groups:
+        group["lr"] = settings.learning_rate(epoch)
+    trained.train()
+    order = training.method.order(training.train, random)
+    totals: dict[str, Tensor] = {}
+    # A last batch of one sample is dropped: it has no batch statistics.
+    starts = range(0, len(order) - 1, settings.batch_size)
+    for step, start in enumerate(starts, 1):
+        rows = order[start : start + settings.batch_size]
+        losses = training.method(predictor.model, training.train.batch(rows, predictor.device), epoch)
+        if (total := torch.stack(list(losses.values())).sum()).requires_grad:
+            optimiser.zero_grad()
+            total.backward()
+            if settings.clip:
+                nn.utils.clip_grad_norm_(trained.parameters(), settings.clip, foreach=True)
+            optimiser.step()
+        totals = {name: totals.get(name, 0) + loss.detach() for name, loss in losses.items()}
+        if step % _STEPS_BETWEEN_CHECKS == 0 or step == len(starts):
+            _check_finite({f"the loss {name!r}": loss for name, loss in totals.items()}, epoch, step)
+        advance(len(rows))
+    _check_finite({"a weight": nn.utils.get_total_norm(trained.parameters(), math.inf)}, epoch, len(starts))
+    return {name: float(total) / len(starts) for name, total in totals.items()}
+
+
+def _check_finite(values: dict[str, Tensor], epoch: int, step: int) -> None:
+    for name, value in values.items():
+        if not value.isfinite():
+            raise UserError(
+                f"Training stopped: {name} turned NaN or infinite in epoch {epoch}, by step {step}. "
+                "Try a lower lr, and check the scale of the features."
+            )
+
+
+def _evaluate(training: Training, examples: Examples, scorer: Scorer | None) -> tuple[Metrics | None, np.ndarray]:
+    if scorer is None:
+        return None, np.empty(0)
+    predictions = training.predictor.predict(examples, training.config.loop.batch_size)
+    answers = predictions.answers(training.predictor.card.answers)
+    return scorer.metrics(answers, predictions.value), scorer.scores(answers)
+
+
+def _log(folder: Path, history: list[Epoch]) -> None:
+    write_bytes(folder / EPOCHS_FILE, msgspec.json.Encoder().encode_lines(history))
+
+
+def _line(record: Epoch, epochs: int, rule: str) -> str:
+    parts = [f"epoch {record.epoch:>{len(str(epochs))}}/{epochs}"]
+    parts += [f"{name} {value:.3f}" for name, value in record.losses.items()]
+    if record.val:
+        parts.append(f"| val {record.val['accuracy']:.2f}")
+    if rule == "balanced":
+        parts.append(f"balanced {record.rating:.2f}")
+    return "  ".join(parts)

@@ -1,0 +1,23 @@
+"""What the training loop expects of a method, which by itself is the method `plain`."""
+
+import numpy as np
+from torch import nn
+
+from unprior.train.batches import Batch, TrainingExamples
+from unprior.train.models.base import Losses, Model
+from unprior.train.settings import ComponentSettings
+
+
+class Method(nn.Module):
+    """Any parameters of a method are trained with the model's, and play no part in prediction."""
+
+    def __init__(self, settings: ComponentSettings, model: Model) -> None:
+        super().__init__()
+
+    def order(self, examples: TrainingExamples, random: np.random.Generator) -> np.ndarray:
+        """The examples of one epoch."""
+        return random.permutation(len(examples))
+
+    def forward(self, model: Model, batch: Batch, epoch: int) -> Losses:
+        """The weighted losses, whose sum a step minimises. Epochs count from 1."""
+        return model.losses(model(batch.images, batch.questions), batch)

@@ -1,0 +1,82 @@
+"""DDG (Wen et al. 2023): losses on positive and negative samples."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from unprior.train.batches import Batch
+from unprior.train.methods.base import Method
+from unprior.train.methods.settings import NEED_NEGATIVES, NEED_POSITIVES, DdgSettings
+from unprior.train.models.base import Losses, Model, View, soft_target_loss
+
+
+def answer_probability(logits: Tensor, answer: Tensor) -> Tensor:
+    """p = softmax(z)[x]: (batch,), and 0 for a question that has no x."""
+    return logits.softmax(dim=1).gather(1, answer.clamp(min=0)[:, None]).squeeze(1) * (answer >= 0)
+
+
+def distillation_loss(ensemble: Tensor, original: Tensor) -> Tensor:
+    """L_dis = KL(softmax z_ens ‖ softmax z), with gradients into both sides."""
+    teacher, student = ensemble.log_softmax(dim=1), original.log_softmax(dim=1)
+    return (teacher.exp() * (teacher - student)).sum(dim=1).mean()
+
+
+def negative_loss(negative_image: Tensor, negative_question: Tensor, question_weight: float) -> Tensor:
+    """L_neg, before its weight."""
+    return (negative_image + question_weight * negative_question).mean()
+
+
+def weight_loss(positive: Tensor, negative: Tensor) -> Tensor:
+    """One modality's term of L_weight: −p⁻ · log σ(p⁺ − p⁻)."""
+    return -(negative * logsigmoid(positive - negative)).mean()
+
+
+def positive_mask(ranking: Tensor, mask: Tensor, k: int) -> Tensor:
+    """The top k regions of each image. The ranking's padding, -1, lands in a first column that is cut off."""
+    chosen = torch.zeros(len(mask), mask.shape[1] + 1, dtype=torch.bool, device=mask.device)
+    return chosen.scatter_(1, ranking[:, :k] + 1, True)[:, 1:]
+
+
+class Ddg(Method):
+    def __init__(self, settings: DdgSettings, model: Model) -> None:
+        super().__init__(settings, model)
+        self.settings = settings
+
+    def forward(self, model: Model, batch: Batch, epoch: int, permutation: Tensor | None = None) -> Losses:
+        """Sample i's negative image is that of sample `permutation[i]`, whose negative question is then i's."""
+        weights = self.settings.weights(epoch)
+        own = torch.arange(len(batch.answer), device=batch.answer.device)
+        drawn = torch.randperm(len(own), device=own.device) if permutation is None else permutation
+        inverse = drawn.argsort()
+
+        # In the order in which the kinds update running statistics.
+        mask, questions = batch.images.mask, batch.questions
+        views = {"original": View(own, mask)}
+        if NEED_POSITIVES & weights.keys():
+            assert batch.paraphrases is not None and batch.ranking is not None
+            questions = questions.join(batch.paraphrases)
+            views["positive question"] = View(own + len(own), mask)
+            views["positive image"] = View(own, positive_mask(batch.ranking, mask, self.settings.k))
+        if NEED_NEGATIVES & weights.keys():
+            # Permuting the questions, not the images, spares a copy of every region's projection.
+            views["negative"] = View(inverse, mask, kinds=2)
+        outputs = model.forward_views(batch.images, questions, list(views.values()))
+        z = {kind: output.logits for kind, output in zip(views, outputs, strict=True)}
+
+        losses = {"vqa": soft_target_loss(z["original"], batch.targets)}
+        if {"ens", "dis"} & weights.keys():
+            ensemble = (z["original"] + z["positive image"] + z["positive question"]) / 3
+            losses["ens"] = soft_target_loss(ensemble, batch.targets)
+            losses["dis"] = distillation_loss(ensemble, z["original"])
+        if "negative" in z:
+            # A drawn image or question that equals the sample's own is no negative; p⁻ = 0 drops both its terms.
+            other_image = batch.image_ids[drawn] != batch.image_ids
+            other_question = (batch.questions.tokens[inverse] != batch.questions.tokens).any(dim=1)
+            negative_image = answer_probability(z["negative"].index_select(0, drawn), batch.answer) * other_image
+            negative_question = answer_probability(z["negative"], batch.answer) * other_question
+            losses["neg"] = negative_loss(negative_image, negative_question, self.settings.negative_question_weight)
+            if "weight" in weights:
+                image_term = weight_loss(answer_probability(z["positive image"], batch.answer), negative_image)
+                question_term = weight_loss(answer_probability(z["positive question"], batch.answer), negative_question)
+                losses["weight"] = (image_term + question_term) / 2
+        return {name: weight * losses[name] for name, weight in weights.items()}

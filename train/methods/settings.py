@@ -1,0 +1,59 @@
+"""The settings of the methods."""
+
+from unprior.store.settings import Natural, Positive, Settings, Weight
+from unprior.train.settings import ComponentSettings
+
+
+class LossSettings(Settings, frozen=True):
+    """What is left out comes from the paper: see `DdgSettings.weights`."""
+
+    weight: Weight | None = None
+    first: Positive | None = None
+    last: Natural | None = None
+
+
+class DdgLosses(Settings, frozen=True):
+    vqa: LossSettings = LossSettings()
+    ens: LossSettings = LossSettings()
+    dis: LossSettings = LossSettings()
+    neg: LossSettings = LossSettings()
+    weight: LossSettings = LossSettings()
+
+
+class DdgSettings(ComponentSettings, frozen=True):
+    k: Positive = 10
+    """How many of the teacher's best regions make the positive image."""
+    positive_epochs: Natural = 12
+    negative_question_weight: Weight = 0.7
+    losses: DdgLosses = DdgLosses()
+
+    def weights(self, epoch: int) -> dict[str, float]:
+        """The weight of each loss that is on in an epoch, counting from 1."""
+        switch = self.positive_epochs
+        paper = {
+            "vqa": (1.0, 1, epoch),
+            "ens": (1.0, 1, switch),
+            "dis": (1.0, 1, switch),
+            "neg": (3.0, switch + 1, epoch),
+            "weight": (0.05, switch + 1, epoch),
+        }
+        weights = {}
+        for name, defaults in paper.items():
+            own = getattr(self.losses, name)
+            weight, first, last = (
+                default if value is None else value
+                for value, default in zip((own.weight, own.first, own.last), defaults, strict=True)
+            )
+            if weight and first <= epoch <= last:
+                weights[name] = weight
+        return weights
+
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        schedule = [self.weights(epoch) for epoch in range(1, epochs + 1)]
+        if {} in schedule:
+            raise ValueError(f"every loss is switched off in epoch {schedule.index({}) + 1}")
+        return ("paraphrases", "regions") if any(NEED_POSITIVES & set(losses) for losses in schedule) else ()
+
+
+NEED_POSITIVES = {"ens", "dis", "weight"}
+NEED_NEGATIVES = {"neg", "weight"}

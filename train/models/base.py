@@ -1,0 +1,64 @@
+"""What the training loop and the methods expect of a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from unprior.train.batches import Batch, Images, Texts
+
+Losses = dict[str, Tensor]
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    """(batch, answers)"""
+    region_scores: Tensor | None = None
+    """(batch, regions): how much each region was used; 0 for padding."""
+    value: Tensor | None = None
+    """(batch,): a regressor's raw output."""
+
+
+class View(NamedTuple):
+    """One kind of sample: the batch's images, each paired with some question and seen through some mask."""
+
+    questions: Tensor
+    """(batch,): for each image, the row of its question. Views that pair alike share this tensor."""
+    mask: Tensor
+    """(batch, regions)"""
+    kinds: int = 1
+    """How many kinds of sample the view stands for, and so how often it updates running statistics."""
+
+
+def soft_target_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Binary cross-entropy, summed over answers and averaged over the batch."""
+    return binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
+
+
+class Model(nn.Module):
+    """A subclass is built from its settings and `Sizes`, and needs only `forward`."""
+
+    def forward(self, images: Images, questions: Texts) -> Output:
+        raise NotImplementedError
+
+    def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
+        """The output for each view. A model overrides this to share work among them."""
+        return [self(replace(images, mask=view.mask), questions.take(view.questions)) for view in views]
+
+    def losses(self, output: Output, batch: Batch) -> Losses:
+        """What the model minimises when it is trained plainly."""
+        return {"vqa": soft_target_loss(output.logits, batch.targets)}
+
+
+class SharingModel(Model):
+    """A model that is written in terms of views: a plain pass is the case of one."""
+
+    def forward(self, images: Images, questions: Texts) -> Output:
+        own = torch.arange(len(images.mask), device=images.mask.device)
+        return self.forward_views(images, questions, [View(own, images.mask)])[0]
+
+    def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
+        raise NotImplementedError

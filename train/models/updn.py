@@ -1,0 +1,66 @@
+"""UpDn: bottom-up and top-down attention (Anderson et al. 2018), at the DDG authors' sizes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from unprior.train.batches import Images, Texts
+from unprior.train.card import Sizes
+from unprior.train.models.base import Output, SharingModel, View
+from unprior.train.models.layers import NormedLinear, RecurrentEncoder, classifier, fc, masked_softmax
+from unprior.train.models.settings import BackboneSettings
+
+HEADS = 2
+
+
+class AttentionHead(nn.Module):
+    """Scores region i as linear(FC(FC(vᵢ) ⊙ FC(q)))."""
+
+    def __init__(self, region_width: int, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.region = fc(region_width, hidden, dropout)
+        self.question = fc(hidden, hidden, dropout)
+        self.score = nn.Sequential(fc(hidden, hidden, dropout), NormedLinear(hidden, 1))
+
+    def forward(self, regions: Tensor, questions: Tensor, views: Sequence[View]) -> Tensor:
+        """(batch, views, regions). Each region is scored alone, so views that differ only by mask share scores."""
+        regions, questions = self.region(regions), self.question(questions)
+        pairings = {id(view.questions): view.questions for view in views}
+        scores = {
+            key: self.score(regions * questions.index_select(0, rows)[:, None]).squeeze(-1)
+            for key, rows in pairings.items()
+        }
+        return torch.stack([masked_softmax(scores[id(view.questions)], view.mask) for view in views], dim=1)
+
+
+class UpDn(SharingModel):
+    def __init__(self, settings: BackboneSettings, sizes: Sizes) -> None:
+        super().__init__()
+        hidden = settings.hidden
+        self.encoder = RecurrentEncoder(nn.GRU, sizes, hidden, settings.word_dropout)
+        self.heads = nn.ModuleList(
+            AttentionHead(sizes.region_width, hidden, settings.attention_dropout) for _ in range(HEADS)
+        )
+        self.image = fc(sizes.region_width, hidden, settings.dropout)
+        self.question = fc(hidden, hidden, settings.dropout)
+        self.norm = nn.BatchNorm1d(hidden, affine=False)
+        self.classifier = classifier(hidden, sizes.answers, settings.classifier_dropout)
+
+    def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
+        encoded = self.encoder(questions)
+        attention = torch.stack([head(images.regions, encoded, views) for head in self.heads]).sum(dim=0)
+        attended, asked = self.image(attention @ images.regions), self.question(encoded)
+        joint = [
+            self._normalised(attended[:, index] * asked.index_select(0, view.questions), view.kinds)
+            for index, view in enumerate(views)
+        ]
+        logits = self.classifier(torch.stack(joint))
+        return [Output(logits[index], attention[:, index] / HEADS) for index in range(len(views))]
+
+    def _normalised(self, joint: Tensor, kinds: int) -> Tensor:
+        """Each kind of sample has its own batch statistics, and updates the running ones."""
+        with torch.no_grad():
+            for _ in range(kinds - 1):
+                self.norm(joint)
+        return self.norm(joint)

@@ -1,0 +1,92 @@
+"""From a corpus and settings to a fresh model and the examples of each split."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import torch
+
+from unprior.eval.prior import Prior
+from unprior.store.corpus import Corpus
+from unprior.store.errors import UserError
+from unprior.store.files import FORMAT
+from unprior.store.progress import say
+from unprior.train.batches import Examples, TrainingExamples
+from unprior.train.card import Card, Sizes
+from unprior.train.catalogue import TASKS
+from unprior.train.config import Config
+from unprior.train.methods.base import Method
+from unprior.train.models.layers import RecurrentEncoder
+from unprior.train.predictor import Predictor
+from unprior.train.vocabulary import SPECIAL_WORDS, WORD_WIDTH, read_vectors, words_of
+
+LOW_COVERAGE = 80
+
+
+@dataclass(frozen=True)
+class Training:
+    config: Config
+    predictor: Predictor
+    method: Method
+    prior: Prior
+    train: TrainingExamples
+    val: Examples
+    test: Examples
+
+
+def prepare(corpus: Corpus, config: Config) -> Training:
+    settings = config.loop
+    rows = corpus.rows("train", "val") if settings.use_val else corpus.rows("train")
+    if len(rows) < 2:
+        raise UserError(f"Training needs at least 2 questions, and the train split has {len(rows)}.")
+    whole = corpus.questions.take(rows)
+    answers = config.answers.vocabulary(whole)
+
+    trained_words = words_of(whole.question.tolist())
+    if "paraphrases" in corpus.artifacts:
+        trained_words |= words_of(corpus.column("paraphrases", "paraphrase", rows).tolist())
+    vectors: dict[str, np.ndarray] = {}
+    word_width = WORD_WIDTH
+    if "vectors" in corpus.artifacts:
+        held_out = words_of(corpus.questions.question[corpus.rows("val", "test")].tolist())
+        vectors, word_width = read_vectors(corpus.artifacts["vectors"].path, trained_words | held_out)
+    words = [*SPECIAL_WORDS, *sorted(trained_words | set(vectors))]
+
+    torch.manual_seed(settings.seed)
+    sizes = Sizes(len(words), word_width, corpus.features.width if corpus.features else 0, len(answers))
+    card = Card(FORMAT, config.task, config.model, msgspec.to_builtins(config.model_settings), sizes, words, answers)
+    predictor = Predictor(card, settings.device)
+    for module in predictor.model.modules():
+        if isinstance(module, RecurrentEncoder):
+            module.start_from(words, vectors)
+    method = TASKS[config.task].methods[config.method].load()(config.method_settings, predictor.model)
+
+    if settings.fraction < 1:
+        drawn = np.random.default_rng(settings.seed).permutation(rows)
+        rows = np.sort(drawn[: max(2, round(settings.fraction * len(rows)))])
+    targets = config.answers.encode(corpus.questions.take(rows), answers)
+    training = Training(
+        config,
+        predictor,
+        method.to(predictor.device),
+        Prior(whole),
+        train=TrainingExamples(corpus, rows, words, targets, len(answers)),
+        val=Examples(corpus, rows[:0] if settings.use_val else corpus.rows("val"), words),
+        test=Examples(corpus, corpus.rows("test"), words),
+    )
+    _describe(training)
+    return training
+
+
+def _describe(training: Training) -> None:
+    config, predictor = training.config, training.predictor
+    parameters = sum(parameter.numel() for parameter in predictor.model.parameters())
+    say(
+        f"{config.model}, {config.method}, seed {config.loop.seed}: {parameters:,} parameters on {predictor.device}; "
+        f"{len(training.train):,} questions, {len(predictor.card.words):,} words, {len(predictor.card.answers):,} answers"
+    )
+    if len(training.val):
+        covered = 100 * (config.answers.encode(training.val.questions, predictor.card.answers).answer >= 0).mean()
+        say(f"The answer vocabulary can answer {covered:.1f}% of val.")
+        if covered < LOW_COVERAGE:
+            say(f"Warning: that is under {LOW_COVERAGE}%. The rest count as wrong, whatever the model learns.")

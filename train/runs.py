@@ -1,0 +1,80 @@
+"""Training on a dataset of the store, into a run folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from unprior.eval.predictions import Predictions
+from unprior.eval.scoring import SCORERS
+from unprior.eval.vqa import Metrics
+from unprior.store.corpus import Corpus
+from unprior.store.datasets import Dataset
+from unprior.store.errors import UserError
+from unprior.store.files import FORMAT, read_json, write_json
+from unprior.store.progress import say
+from unprior.store.runs import METRICS_FILE, RUN_FILE, RunRecord, read_run, remember_run
+from unprior.store.store import Store
+from unprior.train.config import Config, resolve
+from unprior.train.evaluation import write_split_results
+
+
+def train(
+    store: Store, dataset: Dataset, overrides: Mapping[str, Any] | None = None, out: Path | None = None
+) -> tuple[Path, Metrics]:
+    """Train, or resume; then evaluate. `overrides` is a `[train]` table, and may name `model` and `method`."""
+    config = resolve(dataset.task, dataset.train, overrides or {})
+    stages = dataset.require(dataset.with_coverage(config.stages()), f"{config.model} with {config.method}")
+    record = RunRecord(
+        FORMAT, dataset.name, dataset.task, config.model, config.method, config.table(), stages, dataset.skip_missing
+    )
+    artifacts = record.open_stages(store)
+    folder = out or record.default_folder()
+    _check_folder(folder, record)
+    if (folder / METRICS_FILE).exists():
+        say(f"{folder} is already trained.")
+    else:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(folder / ".lock", timeout=0):
+                _train(Corpus(artifacts, dataset.skip_missing), config, record, folder)
+        except Timeout:
+            raise UserError(f"Another command is training {folder}.") from None
+    remember_run(folder)
+    return folder, read_json(folder / METRICS_FILE, dict[str, Any])
+
+
+def _check_folder(folder: Path, record: RunRecord) -> None:
+    if (folder / RUN_FILE).exists():
+        if differences := read_run(folder).differences(record):
+            listed = "".join(f"\n  {difference}" for difference in differences)
+            raise UserError(f"{folder} holds a different run:{listed}\nChoose another --out, or remove that folder.")
+    elif folder.is_file() or any(folder.glob("[!.]*")):
+        raise UserError(f"{folder} is not empty, and is not a run. Choose another --out.")
+
+
+def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path) -> None:
+    from unprior.train.checkpoint import chosen
+    from unprior.train.loop import fit
+    from unprior.train.preparation import prepare
+
+    training = prepare(corpus, config)
+    write_json(folder / RUN_FILE, record)
+    history = fit(training, folder)
+    training.predictor.save(folder)
+    for split, examples in {"val": training.val, "test": training.test}.items():
+        if len(examples):
+            predictions = training.predictor.predict(examples, config.loop.batch_size)
+            predictions.save(Predictions.path(folder, split))
+            if split == "test":
+                write_split_results(folder, split, predictions, training.predictor.card.answers)
+
+    kept, test = chosen(history), training.test.questions
+    metrics: Metrics = {"epoch": kept.epoch, "val": kept.val, "test": kept.test, "last": history[-1].test}
+    metrics |= {"best_on_test": None, "best_on_test_epoch": None, "prior": None}
+    if test.has_answers:
+        luckiest = max(history, key=lambda epoch: (epoch.test or {})["accuracy"])
+        prior = SCORERS[config.task](test).metrics(training.prior.answers(test))
+        metrics |= {"best_on_test": luckiest.test, "best_on_test_epoch": luckiest.epoch, "prior": prior}
+    write_json(folder / METRICS_FILE, metrics)  # last, because it marks the run as finished

@@ -1,0 +1,44 @@
+"""The settings of the training loop. Models and methods add their own to the same table."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from unprior.store.settings import Device, Natural, Positive, Seed, Settings, Weight
+
+
+class LoopSettings(Settings, frozen=True):
+    seed: Seed = 0
+    epochs: Positive = 30
+    batch_size: Annotated[int, msgspec.Meta(ge=2)] = 256
+    lr: Annotated[float, msgspec.Meta(gt=0)] = 1e-3
+    lr_steps: tuple[int, ...] = (10, 15, 20, 25)
+    """The rate is multiplied by `lr_decay` after each of these epochs."""
+    lr_decay: Weight = 0.5
+    warmup_epochs: Natural = 0
+    warmup: tuple[float, float] = (1.0, 1.0)
+    """A factor on the rate, which goes from the first number to the second over `warmup_epochs`, and stays."""
+    clip: Weight = 0.25
+    """The largest norm of the gradient; 0 turns clipping off."""
+    select: Literal["balanced", "val", "last"] = "balanced"
+    use_val: bool = False
+    fraction: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    device: Device = "auto"
+
+    def __post_init__(self) -> None:
+        if self.use_val and self.select != "last":
+            raise ValueError('use_val = true leaves no val to choose an epoch by, so it requires select = "last"')
+
+    def learning_rate(self, epoch: int) -> float:
+        """The rate of an epoch, counting from 1."""
+        start, end = self.warmup
+        risen = min(1.0, (epoch - 1) / (self.warmup_epochs - 1)) if self.warmup_epochs > 1 else 1.0
+        return self.lr * (start + (end - start) * risen) * self.lr_decay ** sum(epoch > step for step in self.lr_steps)
+
+
+class ComponentSettings(Settings, frozen=True):
+    """The settings of a model or a method."""
+
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        """The stages that it needs, besides `questions` and `split`."""
+        return ()

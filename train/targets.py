@@ -1,0 +1,62 @@
+"""What a model is trained to answer: the answer vocabulary, and each question's targets."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from unprior.eval.answers import normalise
+from unprior.eval.prior import spellings
+from unprior.eval.vqa import min3_score, official_score
+from unprior.store.errors import UserError
+from unprior.store.questions import Questions
+from unprior.store.settings import Positive, Settings
+
+
+@dataclass(frozen=True)
+class Targets:
+    classes: np.ndarray
+    """(questions, annotators): each annotator's answer in the vocabulary, or -1."""
+    values: np.ndarray
+    """(questions, annotators): the soft target of that answer."""
+    answer: np.ndarray
+    """(questions,): the paper's x, the answer in the vocabulary that most people gave; -1 if there is none."""
+
+
+class AnswerSettings(Settings, frozen=True):
+    """How a task turns answers into classes."""
+
+    def vocabulary(self, train: Questions) -> list[str]:
+        raise NotImplementedError
+
+    def encode(self, questions: Questions, vocabulary: list[str]) -> Targets:
+        raise NotImplementedError
+
+
+class VqaAnswers(AnswerSettings, frozen=True):
+    min_answer_count: Positive = 1
+    targets: Literal["official", "min3"] = "official"
+
+    def vocabulary(self, train: Questions) -> list[str]:
+        """The normalised majority answers that are frequent enough, each in its commonest spelling."""
+        counts, spelling = Counter(map(normalise, train.answer.tolist())), spellings(train)
+        if not (frequent := sorted(answer for answer, count in counts.items() if count >= self.min_answer_count)):
+            raise UserError(f"No training answer occurs {self.min_answer_count} times. Lower min_answer_count.")
+        return [spelling[answer] for answer in frequent]
+
+    def encode(self, questions: Questions, vocabulary: list[str]) -> Targets:
+        number = {normalise(answer): index for index, answer in enumerate(vocabulary)}
+
+        def classes_of(answers: np.ndarray) -> np.ndarray:
+            return np.array([number.get(normalise(answer), -1) for answer in answers.tolist()], dtype=np.int64)
+
+        given = questions.answers >= 0
+        classes = np.where(given, classes_of(questions.answer_texts)[questions.answers], -1)
+        votes = (classes[:, :, None] == classes[:, None, :]).sum(axis=2, dtype=np.int32) * (classes >= 0)
+        score = official_score if self.targets == "official" else min3_score
+        # A tie goes to the source's majority answer, and failing that to the first in the vocabulary.
+        rank = (2 * votes + (classes == classes_of(questions.answer)[:, None])) * len(vocabulary) - classes
+        best = np.where(classes >= 0, rank, -1).argmax(axis=1)
+        values = score(votes, given.sum(axis=1, keepdims=True)).astype(np.float32)
+        return Targets(classes, values, classes[np.arange(len(classes)), best])

@@ -1,0 +1,36 @@
+"""The words that a model knows."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from unprior.eval.text import MAX_TOKENS, tokenise
+from unprior.store.tables import read_table
+
+PADDING, UNKNOWN = 0, 1
+SPECIAL_WORDS = ("<padding>", "<unknown>")
+WORD_WIDTH = 300
+"""The width of a word's vector where there is no GloVe to set it."""
+
+
+def words_of(questions: Iterable[str]) -> set[str]:
+    return {word for question in set(questions) for word in tokenise(question)}
+
+
+def read_vectors(folder: Path, wanted: set[str]) -> tuple[dict[str, np.ndarray], int]:
+    """The vectors of those `wanted` words that a `vectors` artifact has, and their width."""
+    table = read_table(folder)
+    found = {word: table["vector"][row].copy() for row, word in enumerate(table["word"].tolist()) if word in wanted}
+    return found, table["vector"].shape[1] or WORD_WIDTH
+
+
+def encode(questions: Sequence[str], words: Sequence[str]) -> np.ndarray:
+    """(questions, MAX_TOKENS) word numbers. A question with no tokens becomes one unknown word."""
+    number = {word: index for index, word in enumerate(words)}
+    distinct = {question: row for row, question in enumerate(dict.fromkeys(questions))}
+    tokens = np.full((len(distinct), MAX_TOKENS), PADDING, dtype=np.int32)
+    for question, row in distinct.items():
+        numbers = [number.get(word, UNKNOWN) for word in tokenise(question)] or [UNKNOWN]
+        tokens[row, : len(numbers)] = numbers
+    return tokens[[distinct[question] for question in questions]]

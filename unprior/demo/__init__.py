@@ -1,0 +1,1 @@
+"""The demos: drawn scenes, taken through the real stages."""
