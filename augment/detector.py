@@ -29,9 +29,9 @@ def _resnet_name(name: str) -> str:
         return name
     tail = re.sub(r"^layer(\d)\.", lambda match: f"encoder.stages.{int(match[1]) - 1}.layers.", tail)
     tail = tail.replace("downsample.0", "shortcut.convolution").replace("downsample.1", "shortcut.normalization")
-    for short, long in (("conv", "convolution"), ("bn", "normalization")):
-        tail = re.sub(rf"^{short}1\.", f"embedder.embedder.{long}.", tail)
-        tail = re.sub(rf"\.{short}(\d)\.", lambda match, long=long: f".layer.{int(match[1]) - 1}.{long}.", tail)  # type: ignore[misc]
+    parts = {"conv": "convolution", "bn": "normalization"}
+    tail = re.sub(r"^(conv|bn)1\.", lambda match: f"embedder.embedder.{parts[match[1]]}.", tail)
+    tail = re.sub(r"\.(conv|bn)(\d)\.", lambda match: f".layer.{int(match[2]) - 1}.{parts[match[1]]}.", tail)
     return head + found + tail
 
 
@@ -97,4 +97,5 @@ class Detector:
         centres, sides = output.pred_boxes[0, best].split(2, dim=1)
         boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=1).clamp(0, 1)
         features = torch.cat([pool(self._grid, boxes), output.last_hidden_state[0, best]], dim=1)
-        return Regions(identifier, photo.size, boxes.cpu().numpy() * np.float32(photo.size * 2), features.cpu().numpy())
+        in_pixels = boxes.cpu() * torch.tensor(photo.size * 2)
+        return Regions(identifier, photo.size, in_pixels.numpy(), features.cpu().numpy())

@@ -24,12 +24,12 @@ class Pretrained:
     is_local: bool = False
 
     @classmethod
-    def latest(cls, name: str, probe: str = "config.json") -> "Pretrained":
+    def latest(cls, name: str, probe: str = "config.json", offline: bool = False) -> "Pretrained":
         """The hub's current revision or, without a network, the one downloaded earlier. Fetches only `probe`."""
         from huggingface_hub import hf_hub_download
 
         with _downloading(name):
-            return cls(name, Path(hf_hub_download(name, probe)).parent.name)
+            return cls(name, Path(hf_hub_download(name, probe, local_files_only=offline)).parent.name)
 
     def file(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download
@@ -61,7 +61,9 @@ def _downloading(name: str) -> Iterator[None]:
         yield
     except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise UserError(f"{name} is no local folder or file, and the Hugging Face hub did not give it: {cause}") from None
+        raise UserError(
+            f"{name} is no local folder or file, and the Hugging Face hub did not give it: {cause}"
+        ) from None
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -72,7 +73,7 @@ class Translator:
         by_length = defaultdict(list)
         for row, ids in enumerate(encoded):
             by_length[len(ids)].append(row)
-        pending = []
+        pending: list[tuple[int, Any]] = []
         for length, rows in sorted(by_length.items(), reverse=True):
             results = self._engine.translate_batch(
                 [self._tokenizer.convert_ids_to_tokens(encoded[row]) for row in rows],

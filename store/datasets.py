@@ -12,12 +12,15 @@ from unprior.store.settings import Table
 
 
 class Samples(msgspec.Struct, frozen=True):
-    """The questions that the trainer uses. `generated` counts DDG's four samples for each of train and val."""
+    """The questions that the trainer uses. `generated` counts DDG's four samples for each of train and val.
 
-    train: int
-    val: int
-    test: int
-    generated: int
+    All are None until the split is built.
+    """
+
+    train: int | None = None
+    val: int | None = None
+    test: int | None = None
+    generated: int | None = None
     left_out: int = 0
 
 
@@ -30,7 +33,7 @@ class Dataset(msgspec.Struct, frozen=True):
     """The `[train]` keys that the recipe set."""
     skip_missing: bool
     """Whether questions whose image has no features are left out."""
-    samples: Samples | None
+    samples: Samples
     revisions: dict[str, dict[str, str]]
     """For each stage, the hub revision of each model, so that a rerun does not ask the network."""
     arguments: list[str]

@@ -72,6 +72,5 @@ class Features:
     def rows_for(self, questions: Questions, skip_missing: bool) -> np.ndarray:
         """Each question's image. One without features is an error or, with `skip_missing`, -1."""
         rows = match_images(questions, self.ids, self._bare)
-        if not skip_missing or (rows < 0).all():
-            check_coverage(questions, rows, self.ids)
+        check_coverage(questions, rows, self.ids, skip_missing)
         return rows

@@ -114,12 +114,13 @@ def _ambiguous(what: str) -> UserError:
     )
 
 
-def check_coverage(questions: Questions, rows: np.ndarray, ids: Sequence[str]) -> None:
-    """Raise if any of `questions` has no row among the features."""
-    if (rows < 0).any():
+def check_coverage(questions: Questions, rows: np.ndarray, ids: Sequence[str], skip_missing: bool) -> None:
+    """Raise if any of `questions` has no row among the features; with `skip_missing`, only if none has one."""
+    if (rows < 0).all() if skip_missing else (rows < 0).any():
         lacking = sorted(set(questions.image[rows < 0].tolist()))
         raise UserError(
             f"No features for {len(lacking):,} of the images ({int((rows < 0).sum()):,} of {len(rows):,} questions): "
             f"{examples(lacking)}\nThe features' ids look like: {examples(ids, 3)}\n"
-            "Add the missing images under [features], or leave their questions out with --set features.missing=skip."
+            "Add the missing images under [features]"
+            + ("." if (rows < 0).all() else ", or leave their questions out with --set features.missing=skip.")
         )

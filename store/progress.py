@@ -1,11 +1,13 @@
 """Messages and progress bars. They go to standard error, which leaves standard output to results."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+_SECONDS_BETWEEN_LINES = 60  # a log file shows no bar until the end, so it gets a line now and then
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
@@ -24,5 +26,14 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
     )
     with Progress(*columns, console=_console, redirect_stdout=False, refresh_per_second=2) as bar:
         task = bar.add_task(label, total=total, completed=done)
-        yield lambda amount: bar.advance(task, amount)
+        reported = time.monotonic()
+
+        def advance(amount: int) -> None:
+            nonlocal reported
+            bar.advance(task, amount)
+            if not _console.is_terminal and time.monotonic() - reported > _SECONDS_BETWEEN_LINES:
+                reported = time.monotonic()
+                say(f"{label}: {bar.tasks[0].percentage:.0f}%")
+
+        yield advance
         bar.update(task, total=total or 1, completed=total or 1)

@@ -8,10 +8,20 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from unprior.store.artifacts import MANIFEST, Artifact, Manifest, Origin, Record, Statistics, damage, read_manifest, seal
+from unprior.store.artifacts import (
+    MANIFEST,
+    Artifact,
+    Manifest,
+    Origin,
+    Record,
+    Statistics,
+    damage,
+    read_manifest,
+    seal,
+)
 from unprior.store.datasets import Dataset, check_name
 from unprior.store.errors import UserError, suggest
-from unprior.store.files import checksum, read_versioned, write_bytes, write_json
+from unprior.store.files import checksum, digest, read_versioned, write_bytes, write_json
 from unprior.store.progress import say
 
 Builder = Callable[[Path, Path], Statistics]
@@ -42,13 +52,15 @@ class Store:
     def manifests(self, stage: str = "*") -> list[Manifest]:
         return [read_manifest(path.parent) for path in sorted(self.root.glob(f"{stage}/[!.]*/{MANIFEST}"))]
 
-    def has_built(self, stage: str) -> bool:
-        return (self.root / "keys" / stage).is_dir()
+    def records(self, stage: str, key: str = "*") -> list[Record]:
+        """Every build of a stage, or of one of its keys, from the earliest to the latest."""
+        paths = self.root.glob(f"keys/{stage}/{key}/[!.]*.json")
+        return sorted((read_versioned(path, Record) for path in paths), key=lambda record: record.created)
 
     def find(self, origin: Origin, prefer: Record | None = None) -> Record | None:
         """A whole version that this origin gave: that of `prefer` if it is one, else the latest."""
-        records = [read_versioned(path, Record) for path in self._key_folder(origin).glob("[!.]*.json")]
-        records.sort(key=lambda one: (prefer is not None and one.version == prefer.version, one.created), reverse=True)
+        records = self.records(origin.stage, origin.key)[::-1]
+        records.sort(key=lambda record: prefer is None or record.version != prefer.version)
         return next((record for record in records if not damage(self.folder(record))), None)
 
     def build(self, origin: Origin, builder: Builder, force: bool = False) -> tuple[Record, bool]:
@@ -82,10 +94,7 @@ class Store:
                 target.rename(out.with_name(f"damaged-{os.getpid()}"))
             if not target.exists():
                 out.rename(target)
-        write_json(self._key_folder(record.origin) / f"{record.version}.json", record)
-
-    def _key_folder(self, origin: Origin) -> Path:
-        return self.root / "keys" / origin.stage / origin.key
+        write_json(self.root / "keys" / record.origin.stage / record.origin.key / f"{record.version}.json", record)
 
     def _lock(self, name: str) -> FileLock:
         """A lock that the system releases when its process ends, however it ends."""
@@ -113,7 +122,7 @@ class Store:
         """Make `dataset` the current state of its name, and keep the earlier one."""
         folder = self.root / "datasets"
         path = folder / f"{check_name(dataset.name)}.json"
-        if not path.exists() or self.dataset(dataset.name) != dataset:
+        if not path.exists() or digest(self.dataset(dataset.name)) != digest(dataset):
             with self._lock("datasets"):
                 if path.exists():
                     history = folder / "history" / dataset.name

@@ -65,8 +65,8 @@ def gather_images(features: Features | None, rows: np.ndarray, device: torch.dev
         regions, boxes = features.features.take(positions, axis=0), features.boxes.take(positions, axis=0)
         boxes = (boxes / np.tile(features.sizes[rows], 2)[:, None]).astype(np.float32).clip(0, 1)
         regions[~mask] = boxes[~mask] = 0
-    # float16 crosses to the device, and is widened there.
-    return Images(*(torch.from_numpy(one).to(device).float() for one in (regions, boxes)), torch.from_numpy(mask).to(device))
+    moved = [torch.from_numpy(values).to(device) for values in (regions, boxes, mask)]
+    return Images(moved[0].float(), moved[1].float(), moved[2])  # float16 crosses to the device, and is widened there
 
 
 def _texts(tokens: np.ndarray, device: torch.device) -> Texts:

@@ -59,4 +59,6 @@ class Checkpoint:
             "current": self._trained.state_dict(),
             **{f"adam.{index}": values for index, values in self._optimiser.state_dict()["state"].items()},
         }
-        save_tensors(self._path, {f"{part}/{name}": one for part, named in parts.items() for name, one in named.items()})
+        save_tensors(
+            self._path, {f"{part}/{name}": one for part, named in parts.items() for name, one in named.items()}
+        )

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from unprior.store.errors import UserError, suggest
-from unprior.store.settings import S, Table, merge, parse_settings
+from unprior.store.settings import S, Settings, Table, merge, parse_settings
 from unprior.train.catalogue import TASKS, Component
 from unprior.train.settings import ComponentSettings, LoopSettings
 from unprior.train.targets import AnswerSettings
@@ -43,7 +43,8 @@ def _choose(kind: str, name: object, known: Mapping[str, Component], task: str) 
 def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = True) -> None:
     """A key of another model or method is allowed, and has no effect: one table serves them all."""
     models, methods = TASKS[task].models, TASKS[task].methods
-    kinds = [LoopSettings, TASKS[task].answers, *(one.settings for one in (*models.values(), *methods.values()))]
+    kinds: list[type[Settings]] = [LoopSettings, TASKS[task].answers]
+    kinds += [one.settings for one in (*models.values(), *methods.values())]
     known = {key for kind in kinds for key in kind.__struct_fields__} | {"method"}
     known |= {"model", *models} if top else set()
     for key, value in table.items():
@@ -68,7 +69,12 @@ def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Conf
     def part(kind: type[S]) -> S:
         return parse_settings({key: table[key] for key in kind.__struct_fields__ if key in table}, kind, where)
 
-    parts = (part(LoopSettings), part(TASKS[task].answers), part(models[model].settings), part(methods[method].settings))
+    parts = (
+        part(LoopSettings),
+        part(TASKS[task].answers),
+        part(models[model].settings),
+        part(methods[method].settings),
+    )
     config = Config(task, model, method, *parts)
     try:
         config.stages()

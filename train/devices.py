@@ -1,11 +1,22 @@
 """Choosing where to compute."""
 
-import torch
+from typing import TYPE_CHECKING
 
 from unprior.store.errors import UserError
 
+if TYPE_CHECKING:
+    import torch
 
-def choose_device(name: str) -> torch.device:
+
+def check_device(name: str) -> None:
+    """Raise if a GPU is named that is not there. Only then is torch imported."""
+    if name.startswith("cuda"):
+        choose_device(name)
+
+
+def choose_device(name: str) -> "torch.device":
+    import torch
+
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     device = torch.device(name)

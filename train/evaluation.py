@@ -25,7 +25,9 @@ def write_split_results(run: Path, split: str, predictions: Predictions, vocabul
     return path
 
 
-def evaluate(store: Store, run: Path, split: str = "test", dataset: Dataset | None = None) -> tuple[Path, Metrics | None]:
+def evaluate(
+    store: Store, run: Path, split: str = "test", dataset: Dataset | None = None
+) -> tuple[Path, Metrics | None]:
     """Write the results file of a split, and score it if it has answers. By default, on the run's own versions."""
     record = read_run(run)
     if not (run / METRICS_FILE).exists():

@@ -79,14 +79,14 @@ def prepare(corpus: Corpus, config: Config) -> Training:
 
 
 def _describe(training: Training) -> None:
-    config, predictor = training.config, training.predictor
+    config, predictor, card = training.config, training.predictor, training.predictor.card
     parameters = sum(parameter.numel() for parameter in predictor.model.parameters())
     say(
         f"{config.model}, {config.method}, seed {config.loop.seed}: {parameters:,} parameters on {predictor.device}; "
-        f"{len(training.train):,} questions, {len(predictor.card.words):,} words, {len(predictor.card.answers):,} answers"
+        f"{len(training.train):,} questions, {len(card.words):,} words, {len(card.answers):,} answers"
     )
     if len(training.val):
-        covered = 100 * (config.answers.encode(training.val.questions, predictor.card.answers).answer >= 0).mean()
+        covered = 100 * (config.answers.encode(training.val.questions, card.answers).answer >= 0).mean()
         say(f"The answer vocabulary can answer {covered:.1f}% of val.")
         if covered < LOW_COVERAGE:
             say(f"Warning: that is under {LOW_COVERAGE}%. The rest count as wrong, whatever the model learns.")

@@ -25,7 +25,7 @@ class Selection:
             if min(part.sum() for part in self._parts) < FEWEST_IN_A_PART:
                 say(
                     f"Keeping the last epoch: a balanced choice needs {FEWEST_IN_A_PART} val questions that the prior "
-                    f"answers right and {FEWEST_IN_A_PART} that it does not; there are {right.sum()} and {(~right).sum()}."
+                    f"answers right and {FEWEST_IN_A_PART} others; there are {right.sum()} and {(~right).sum()}."
                 )
                 self.rule = "last"
         elif rule == "val" and not len(val):

@@ -43,8 +43,8 @@ def open_photos(photos: Sequence[Member], decode: bool = True) -> Iterator["Imag
                 if photo.inner and photo.path not in archives:
                     archives[photo.path] = stack.enter_context(zipfile.ZipFile(photo.path))
                 with archives[photo.path].open(photo.inner) if photo.inner else photo.path.open("rb") as stream:
-                    image = PIL.Image.open(io.BytesIO(stream.read()) if decode else stream, formats=_FORMATS)
-                    image = _upright_rgb(image) if decode else image
+                    opened = PIL.Image.open(io.BytesIO(stream.read()) if decode else stream, formats=_FORMATS)
+                    image = _upright_rgb(opened) if decode else opened
             except PIL.UnidentifiedImageError:
                 raise UserError(f"{photo} is not a readable photo. Replace it or remove it.") from None
             except (OSError, ValueError, zipfile.BadZipFile, zlib.error, PIL.Image.DecompressionBombError) as error:

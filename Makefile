@@ -1,0 +1,74 @@
+# Every target sets up .venv by itself. docs/commands.md lists the variables.
+PYTHON ?= python3
+VENV ?= .venv
+RECIPE ?= vqacp2
+# To use another build of torch, give pip's arguments for it, such as TORCH="torch --index-url ...".
+TORCH ?= torch -c constraints.txt
+
+PIP = $(VENV)/bin/python -m pip install --quiet
+UNPRIOR = $(VENV)/bin/unprior
+
+# A variable reaches the shell in single quotes, and make does not expand what it holds.
+quote = '$(subst ','\'',$(1))'
+argument = $(if $(value $(1)),$(2) $(call quote,$(value $(1))))
+switch = $(if $(filter-out 0 false no,$($(1))),$(2))
+STORE_OPTION = $(call argument,STORE,--store)
+SET_OPTIONS = $(foreach setting,$(value SET),--set $(call quote,$(setting)))
+
+.PHONY: help setup setup-train demo augment train eval test lint
+.DELETE_ON_ERROR:
+
+help:
+	@echo "make demo                  everything, on drawn scenes"
+	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= STAGE= FORCE=1 SET=]"
+	@echo "make train MODEL=updn      train on it        [METHOD= DATASET= SEED= OUT= SET=]"
+	@echo "make eval                  score the last run [RUN= SPLIT=]"
+	@echo "make test, make lint       check the project"
+	@echo "make setup, setup-train    install everything, or only what the trainer needs"
+
+$(VENV)/.train: pyproject.toml constraints.txt
+	@echo "Installing the trainer into $(VENV)" >&2
+	@test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	@$(PIP) "pip>=25.1" >&2
+	@$(PIP) $(TORCH) >&2
+	@$(PIP) --group train >&2
+	@$(PIP) --no-deps --editable . >&2
+	@touch $@
+
+$(VENV)/.pipeline: $(VENV)/.train
+	@echo "Installing the pipeline into $(VENV), which takes a few minutes" >&2
+	@$(PIP) --editable . >&2
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.pipeline
+	@$(PIP) --group dev >&2
+	@touch $@
+
+setup: $(VENV)/.pipeline
+
+setup-train: $(VENV)/.train
+
+demo: setup
+	@$(UNPRIOR) demo $(call argument,TASK) $(SET_OPTIONS) $(STORE_OPTION)
+
+augment: setup
+	@$(UNPRIOR) augment $(call argument,RECIPE) $(call argument,DATA,--data) $(call argument,DATASET,--name) \
+		$(call argument,STAGE,--stage) $(call switch,FORCE,--force) $(call switch,DRY_RUN,--dry-run) \
+		$(SET_OPTIONS) $(STORE_OPTION)
+
+train: setup-train
+	@$(UNPRIOR) train $(call argument,DATASET) $(call argument,MODEL,--model) $(call argument,METHOD,--method) \
+		$(call argument,SEED,--seed) $(call argument,OUT,--out) $(SET_OPTIONS) $(STORE_OPTION)
+
+eval: setup-train
+	@$(UNPRIOR) eval $(call argument,RUN) $(call argument,DATASET,--dataset) $(call argument,SPLIT,--split) \
+		$(STORE_OPTION)
+
+test: $(VENV)/.dev
+	$(VENV)/bin/python -m pytest
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy -p unprior
+	$(VENV)/bin/lint-imports

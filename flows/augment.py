@@ -1,0 +1,52 @@
+"""`augment`: build what a recipe's dataset lacks."""
+
+from typing import Literal
+
+import msgspec
+
+from unprior.flows.plan import Plan
+from unprior.flows.recipe import Recipe
+from unprior.store.datasets import Samples
+from unprior.store.store import Store
+
+
+class StageReport(msgspec.Struct, frozen=True):
+    version: str | None
+    status: Literal["built", "cached", "planned"]
+    seconds: float
+
+
+class Report(msgspec.Struct, frozen=True):
+    dataset: str
+    stages: dict[str, StageReport]
+    samples: Samples
+
+
+def augment(
+    recipe: Recipe, store: Store, stage: str | None = None, force: bool = False, dry_run: bool = False
+) -> Report:
+    """The store decides what is cached. Prefect is imported and started only if something is left to run."""
+    plan = Plan(recipe, store, stage, force)
+    plan.survey(remember=not dry_run)
+    if not dry_run:
+        if plan.pending:
+            plan.check()
+            from unprior.flows.server import prefect_api
+
+            with prefect_api():
+                from unprior.flows.flow import run_flow
+
+                run_flow(plan)
+        plan.adopt_others()
+    dataset = plan.dataset()
+    if not dry_run:
+        store.save_dataset(dataset)
+    stages = {
+        name: StageReport(
+            plan.records[name].version if name in plan.records else None,
+            "built" if name in plan.built else "cached" if name in plan.records else "planned",
+            round(plan.seconds[name], 3),
+        )
+        for name in plan.needed
+    }
+    return Report(recipe.name, stages, dataset.samples)

@@ -1,0 +1,35 @@
+"""The Prefect flow: a task for each stage that the store lacks."""
+
+from typing import Any
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.states import State
+
+from unprior.flows.plan import Plan
+from unprior.store.errors import UserError
+from unprior.store.progress import say
+
+
+def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
+    """A stage resumes from its shards, so one more try is cheap. A user's mistake would only fail again."""
+    if worthwhile := isinstance(state.data, Exception) and not isinstance(state.data, UserError):
+        say(f"{state.data!r}; trying once more")
+    return worthwhile
+
+
+def run_flow(plan: Plan) -> None:
+    # Prefect's own cache goes by a path's name and not its content, so it stays off. The tasks are given only a
+    # name, because Prefect walks through every argument.
+    @task(task_run_name="{stage}", cache_policy=NO_CACHE, persist_result=False, retries=1, retry_condition_fn=_may_pass)
+    def build(stage: str) -> None:
+        plan.build(stage)
+
+    @flow(name="unprior-augment", persist_result=False)
+    def augment() -> None:
+        for stage in plan.pending:
+            if not plan.look_up(stage):
+                build(stage)
+
+    # Prefect formats the run's name; a dataset's name holds no braces.
+    augment.with_options(flow_run_name=plan.recipe.name)()

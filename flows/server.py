@@ -1,0 +1,92 @@
+"""The Prefect server that a flow reports to: the user's own, or an embedded one that lives as long as the command."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from unprior.store.errors import UserError
+from unprior.store.progress import say
+
+NO_REPORTING = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+}
+_START_SECONDS = 300
+
+
+def _configure_client() -> None:
+    """Prefect reads these when it is imported."""
+    os.environ.update(NO_REPORTING)
+    # The command shows progress and errors itself. A user's server still gets the logs.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    for name in ("NO_PROXY", "no_proxy"):  # a cluster's proxy cannot reach this machine's loopback
+        hosts = (os.environ.get(name) or os.environ.get(name.swapcase(), "")).split(",")
+        os.environ[name] = ",".join(filter(None, dict.fromkeys([*hosts, "127.0.0.1"])))
+
+
+@contextmanager
+def embedded_server() -> Iterator[str]:
+    """Start a server on a free port of this machine, and yield its URL once it answers.
+
+    Prefect's own temporary server outlives a killed parent. This one ends when its standard input closes, which
+    happens however the parent ends.
+    """
+    home = Path(tempfile.mkdtemp(prefix="unprior-prefect-"))
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryFile() as log:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        command = [sys.executable, "-P", str(Path(__file__).with_name("server_process.py")), str(listener.fileno())]
+        with subprocess.Popen(
+            command,
+            cwd=home,
+            env=environment | NO_REPORTING | {"PREFECT_HOME": str(home)},
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        ):
+            listener.close()
+            import httpx
+            import prefect.flow_engine  # noqa: F401
+
+            try:
+                httpx.get(f"{url}/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
+            except httpx.HTTPError as error:
+                log.seek(0)
+                raise UserError(
+                    f"The embedded Prefect server did not start ({error!r}). Set PREFECT_API_URL to use your own.\n"
+                    + log.read().decode(errors="replace")[-1000:]
+                ) from None
+            yield url
+
+
+@contextmanager
+def prefect_api() -> Iterator[None]:
+    """Within this block, flows report to `PREFECT_API_URL` if that is set, and else to an embedded server."""
+    _configure_client()
+    with ExitStack() as stack:
+        if url := os.environ.get("PREFECT_API_URL"):
+            changes = {"PREFECT_API_URL": url}
+        else:
+            say("starting Prefect")
+            changes = {"PREFECT_API_URL": stack.enter_context(embedded_server()), "PREFECT_API_KEY": ""}
+        from prefect import get_client, settings
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        stack.enter_context(settings.temporary_settings({getattr(settings, name): changes[name] for name in changes}))
+        with get_client(sync_client=True) as client:
+            if fault := client.api_healthcheck():
+                raise UserError(f"No Prefect server answers at {url} ({fault}). Start it, or unset PREFECT_API_URL.")
+        # Prefect's background threads print tracebacks if the server goes before they are done.
+        stack.callback(EventsWorker.drain_all)
+        stack.callback(APILogWorker.drain_all)
+        yield

@@ -1,0 +1,74 @@
+import pytest
+import torch
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from unprior.augment import translations
+from unprior.augment.hub import Pretrained
+from unprior.augment.translations import DIRECTIONS, BackTranslator, TranslationSettings, build_translations
+from unprior.augment.translator import Translator
+from unprior.store.errors import UserError
+
+TEXTS = ["What color is the car?", "Is there a red bird?", "Is the plane in the picture green?"]
+
+
+def test_marian_decodes_as_transformers_does(marian, tmp_path):
+    translator = Translator(Pretrained(str(marian), "tiny", True), "en-fr", "float32", "cpu", tmp_path)
+    tokenizer, model = AutoTokenizer.from_pretrained(marian), AutoModelForSeq2SeqLM.from_pretrained(marian)
+    for text, (found,) in zip(TEXTS, translator.translate(TEXTS, 1, lambda _: None), strict=True):
+        with torch.no_grad():
+            ids = model.generate(
+                **tokenizer(text, return_tensors="pt"),
+                max_new_tokens=8,
+                min_new_tokens=1,
+                num_beams=1,
+                forced_eos_token_id=None,
+                suppress_tokens=[tokenizer.pad_token_id],
+            )
+        expected = tokenizer.decode(ids[0], skip_special_tokens=True)
+        assert expected
+        assert found.startswith(expected)
+
+
+def test_the_t5_pair_gives_five_candidates_through_each_language_whatever_the_batch(tmp_path):
+    settings = TranslationSettings(models="t5")
+    translate = BackTranslator(
+        settings, {one: Pretrained.latest(name) for one, name in settings.model_names.items()}, tmp_path
+    )
+    question = "How many people are in the room?"
+    (alone,) = translate([question])
+    assert [len(alone[pivot]) for pivot in ("fr", "de")] == [5, 5]
+    assert all(any("people" in text and "room" in text for text in found) for found in alone.values())
+    assert translate([*TEXTS, question])[-1] == alone
+
+
+def test_no_text_is_translated_twice_across_a_crash_or_an_earlier_artifact(marian, tmp_path, monkeypatch):
+    seen, original = [], BackTranslator.__call__
+
+    def watched(self, texts, advance):
+        seen.extend(texts)
+        if len(seen) == 2:
+            raise RuntimeError("crash")
+        return original(self, texts, advance)
+
+    def build(name, texts, earlier=()):
+        (tmp_path / name).mkdir(exist_ok=True)
+        models = dict.fromkeys(DIRECTIONS, Pretrained(str(marian), "tiny", True))
+        build_translations(
+            texts, TranslationSettings(), models, tmp_path / name, tmp_path / f"{name}-shards", tmp_path, earlier
+        )
+        return translations.read_translations(tmp_path / name)
+
+    monkeypatch.setattr(BackTranslator, "__call__", watched)
+    monkeypatch.setattr(translations, "SHARD_SIZE", 1)
+    with pytest.raises(RuntimeError):
+        build("first", TEXTS * 2)
+    first = build("first", TEXTS * 2)
+    second = build("second", [TEXTS[0], "Why?"], [tmp_path / "first"])
+    assert seen == [TEXTS[1], TEXTS[0], TEXTS[0], TEXTS[2], "Why?"]
+    assert second.keys() == {TEXTS[0], "Why?"}
+    assert second[TEXTS[0]] == first[TEXTS[0]]
+
+
+def test_a_folder_that_is_no_model_is_named(tmp_path):
+    with pytest.raises(UserError, match=f"{tmp_path} does not load"):
+        Translator(Pretrained(str(tmp_path), "x", True), "en-fr", "int8", "cpu", tmp_path / "cache")

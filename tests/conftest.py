@@ -1,0 +1,121 @@
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from worlds import build_marian, write_project
+
+from unprior import cli
+from unprior.augment.encoder import SENTENCE_MODEL, SentenceEncoder
+from unprior.augment.hub import Pretrained
+from unprior.augment.paraphrasing.lexicons import WordNetLexicon
+from unprior.augment.paraphrasing.wordnet import find_wordnet
+from unprior.flows.augment import augment
+from unprior.flows.recipe import load_recipe
+from unprior.flows.server import NO_REPORTING, embedded_server
+from unprior.store.store import Store
+
+ROOT = Path(__file__).parents[1]
+os.environ.update(NO_REPORTING, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
+for name in ("PREFECT_API_URL", "UNPRIOR_STORE"):
+    os.environ.pop(name, None)
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("UNPRIOR_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no real data in {folder}; set UNPRIOR_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wordnet():
+    if not (path := find_wordnet()):
+        pytest.skip("WordNet is not installed (apt install wordnet-base)")
+    return WordNetLexicon(path)
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    return SentenceEncoder(Pretrained.latest(SENTENCE_MODEL), "cpu")
+
+
+@pytest.fixture(scope="session")
+def marian(tmp_path_factory):
+    return build_marian(tmp_path_factory.mktemp("marian"))
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """One real server, standing for a user's own, so that each test need not start one."""
+    with embedded_server() as url, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_API_URL", url)
+        yield url
+
+
+@pytest.fixture(scope="session")
+def built_project(tmp_path_factory, marian, prefect_url):
+    folder = tmp_path_factory.mktemp("project")
+    augment(load_recipe(write_project(folder, marian)), Store(folder / "artifacts"))
+    return folder
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def project(built_project, empty_folder):
+    """The working folder holds a copy of the tiny project, with its dataset `tiny` built."""
+    shutil.copytree(built_project, empty_folder, dirs_exist_ok=True)
+    return empty_folder
+
+
+@dataclass
+class Commands:
+    """The command line, in this process."""
+
+    capture: pytest.CaptureFixture
+
+    def _run(self, arguments, status):
+        self.capture.readouterr()
+        found = cli.run([str(argument) for argument in arguments])
+        self.out, self.err = self.capture.readouterr()
+        assert found == status, self.err
+
+    def text(self, *arguments):
+        self._run(arguments, 0)
+        return self.out
+
+    def json(self, *arguments):
+        return json.loads(self.text(*arguments, "--json"))
+
+    def rows(self, *arguments):
+        return [json.loads(line) for line in self.text("show", *arguments, "--json").splitlines()]
+
+    def error(self, *arguments):
+        self._run(arguments, 2)
+        assert not self.out
+        return self.err
+
+    def built(self, *arguments):
+        stages = self.json("augment", *arguments)["stages"]
+        return {name for name, stage in stages.items() if stage["status"] == "built"}
+
+
+@pytest.fixture
+def unprior(capsys):
+    return Commands(capsys)

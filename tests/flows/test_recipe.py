@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+
+from unprior.flows.plan import Plan
+from unprior.flows.recipe import built_in_recipes, load_recipe
+from unprior.store.errors import UserError
+from unprior.store.store import Store
+from unprior.train.config import resolve
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_every_built_in_recipe_is_valid_and_says_where_its_files_come_from(name):
+    with pytest.raises(UserError) as error:
+        Plan(load_recipe(name), Store()).survey()
+    lines = str(error.value).splitlines()
+    assert "names no questions" in lines[0] or all(" from " in line for line in lines[2:-1:2])
+
+
+def test_the_papers_protocol_reaches_teacher_and_student():
+    recipe = load_recipe("vqacp2-paper")
+    for config in (resolve("vqa", recipe.table("train")), Plan(recipe, Store()).stages["teacher"].config):
+        table = config.table()
+        assert [table[key] for key in ("use_val", "select", "targets", "min_answer_count")] == [True, "last", "min3", 9]
+
+
+def test_a_recipe_is_named_after_its_file_and_its_paths_start_from_there():
+    Path("sub").mkdir()
+    Path("sub/base.toml").write_text(
+        '\ufeffextends = "vqa"\r\n[train]\r\nk = 1\r\nlr = 0.5\r\n[train.updn]\r\nk = 2\r\n'
+    )
+    Path("sub/mine.toml").write_text('extends = "base.toml"\n[train]\nlr = 0.25\n')
+    Path("sub/q.json.gz").touch()
+    recipe = load_recipe("sub/mine.toml", overrides=["train.k=3"])
+    assert (recipe.name, recipe.locate("q.json")) == ("mine", Path("sub/q.json.gz"))
+    assert [resolve("vqa", recipe.table("train")).table()[key] for key in ("k", "lr")] == [3, 0.25]
+    assert load_recipe("sub/mine.toml", data=Path("far")).locate("q.json") == Path("far/q.json")
+    assert Plan(recipe, Store()).stages["teacher"].config.loop.lr == 1e-3
+
+
+def test_a_recipe_that_extends_itself_or_a_name_that_leaves_the_store_is_refused():
+    Path("loop.toml").write_text('extends = "loop.toml"')
+    with pytest.raises(UserError, match="extends itself"):
+        load_recipe("loop.toml")
+    with pytest.raises(UserError, match="cannot name a dataset"):
+        Plan(load_recipe("vqa", name="../up"), Store())

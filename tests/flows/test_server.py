@@ -1,0 +1,48 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import urlparse
+
+import pytest
+
+
+def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_path):
+    (tmp_path / "tmp").mkdir()
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    command = [sys.executable, "-m", "unprior", "augment", "tiny.toml", "--stage", "split", "--force"]
+    done = subprocess.run(command, env=environment | {"TMPDIR": str(tmp_path / "tmp")}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["starting", "split"]
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_the_server_ends_when_its_parent_is_killed():
+    script = "from unprior.flows.server import *\nwith embedded_server() as url:\n print(url, flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as parent:
+        port = urlparse(parent.stdout.readline()).port
+        assert is_listening(port)
+        parent.send_signal(signal.SIGKILL)
+    for _ in range(300):
+        if not is_listening(port):
+            return
+        time.sleep(0.1)
+    pytest.fail("the server outlived its parent")
+
+
+def test_a_users_server_that_does_not_answer_is_named(project, unprior, monkeypatch):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("PREFECT_API_URL", url := f"http://127.0.0.1:{unused.getsockname()[1]}/api")
+        assert f"No Prefect server answers at {url}" in unprior.error("augment", "tiny.toml", "--force")
+    assert Path("artifacts/datasets/tiny.json").exists()

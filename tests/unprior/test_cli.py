@@ -1,0 +1,108 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from worlds import write_csv, write_json
+
+PIPELINE = [
+    "prefect",
+    "transformers",
+    "sentence_transformers",
+    "datasets",
+    "nltk",
+    "ctranslate2",
+    "huggingface_hub",
+    "PIL",
+    "pyarrow",
+]
+
+
+def without(modules, *arguments):
+    """Run a command in a process where `modules` cannot be imported."""
+    script = f"import sys; sys.modules.update(dict.fromkeys({modules})); from unprior.cli import main; main()"
+    return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+
+
+def test_train_and_eval_need_none_of_the_pipelines_libraries(project):
+    trained = without(PIPELINE, "train", "tiny", "--json")
+    assert trained.returncode == 0, trained.stderr
+    evaluated = without([*PIPELINE, "torch"], "eval", "--json")
+    assert json.loads(evaluated.stdout) == json.loads(trained.stdout)["metrics"]["test"]
+    refused = without(PIPELINE, "augment", "tiny.toml", "--stage", "split", "--force")
+    assert (refused.returncode, "make setup" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["--help", "ls", "augment tiny.toml", "score results.json truth.csv"])
+def test_the_quick_commands_import_nothing_heavy(project, command):
+    write_json(project / "results.json", [{"question_id": 1, "answer": "a"}])
+    write_csv("truth.csv", [(1, 1, "Why?", "a")], ("question_id", "image", "question", "answer"))
+    done = without([*PIPELINE, "torch", "zarr", "h5py"], *command.split())
+    assert done.returncode == 0, done.stderr
+
+
+def test_show_gives_the_sources_fields_and_what_was_built(project, unprior):
+    rows = unprior.rows("tiny")
+    assert len(rows) == 240
+    row = next(row for row in rows if row["question"] == "What color is the couch?" and row["split"] == "val")
+    assert (row["paraphrase"], row["route"]) == ("What color is the sofa?", "synonym")
+    assert f"{row['image']},{row['question']},{row['answer']}" in Path("train.csv").read_text()
+    tests = unprior.rows("tiny", "--split", "test", "--limit", 2)
+    assert [list(row) for row in tests] == [["question_id", "image", "split", "question", "answer"]] * 2
+
+
+def test_users_text_stays_text(project, unprior):
+    write_csv("train.csv", [(1, "[bold]Why?[/red] \x1b[2J :smile:", "x"), (2, "Why?", "y")])
+    unprior.json("augment", "tiny.toml", "--stage", "questions")
+    assert "[bold]Why?[/red]  [2J :smile:" in unprior.text("show", "--limit", 99)
+
+
+def test_ls_lists_datasets_and_artifacts_and_the_store_can_move(project, unprior, monkeypatch):
+    Path("artifacts").rename("moved")
+    assert "is empty" in unprior.text("ls")
+    listed = unprior.json("ls", "--store", "moved")
+    assert {one["stage"]: one["version"] for one in listed["artifacts"]} == listed["datasets"][0]["stages"]
+    monkeypatch.setenv("UNPRIOR_STORE", "moved")
+    assert "tiny" in unprior.text("ls")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train tiyn", "Did you mean 'tiny'"),
+        ("train tiny --seed x", "--seed"),
+        ("train tiny --set split.seed=1", "only --set train"),
+        ("train tiny --store nowhere", "has no dataset"),
+        ("eval", "make train"),
+        ("eval nowhere", "is not a run"),
+        ("augment vqacp", "Did you mean 'vqacp2'"),
+        ("augment vqa", "names no questions"),
+        ("augment tiny.toml --stage region", "Did you mean 'regions'"),
+        ("score nowhere.json test.csv", "nowhere.json does not exist"),
+        ("show tiny --split dev", "dev"),
+        ("frobnicate", "frobnicate"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_status_2(project, unprior, command, message):
+    assert message in unprior.error(*command.split())
+    assert len(unprior.err.splitlines()) <= 4
+
+
+def test_make_passes_users_text_as_text(root, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "unprior").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / "bin" / "unprior").chmod(0o755)
+    for stamp in (".train", ".pipeline"):
+        (tmp_path / stamp).touch()
+
+    def make(*arguments):
+        command = ["make", "--silent", "-C", root, f"VENV={tmp_path}", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+    data = "Ann's $HOME; `id` data"
+    assert make("augment", f"DATA={data}", "STAGE=regions", "FORCE=1", 'SET=a.b=["c"] d.e=1') == [
+        *("augment", "vqacp2", "--data", data, "--stage", "regions", "--force", "--set", 'a.b=["c"]', "--set", "d.e=1")
+    ]
+    assert make("augment", "FORCE=0") == ["augment", "vqacp2"]
+    assert make("train", "MODEL=updn", "SEED=0") == ["train", "--model", "updn", "--seed", "0"]

@@ -1,0 +1,140 @@
+"""Small files and models for the tests."""
+
+import base64
+import csv
+import json
+
+import numpy as np
+
+from unprior.augment.questions import QuestionSettings, read_questions
+
+COLOURS = ["red", "green", "blue"]
+THINGS = ["car", "bird", "couch", "plane"]
+WIDTH = 12
+
+RECIPE = """
+extends = "vqa"
+[questions]
+train = ["train.csv"]
+test = ["test.csv"]
+[features]
+files = ["features.tsv"]
+[vectors]
+glove = "glove.txt"
+[split]
+val = 0.3
+[translations]
+models = {{ en-fr = "{marian}", fr-en = "{marian}", en-de = "{marian}", de-en = "{marian}" }}
+[paraphrases]
+synonyms = "synonyms.ppdb"
+[teacher]
+hidden = 8
+epochs = 2
+batch_size = 32
+[train]
+hidden = 8
+epochs = 4
+positive_epochs = 2
+batch_size = 32
+k = 2
+"""
+
+
+def write_csv(path, rows, header=("image", "question", "answer")):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def write_json(path, value):
+    path.write_text(json.dumps(value))
+    return path
+
+
+def tsv_line(name, features, boxes=None, size=(100, 50)):
+    boxes = [[index, 0, index + 10, 20] for index in range(len(features))] if boxes is None else boxes
+    arrays = [base64.b64encode(np.asarray(values, "<f4").tobytes()).decode() for values in (boxes, features)]
+    return "\t".join(map(str, [name, *size, len(features), *arrays])) + "\n"
+
+
+def questions_from(folder, rows, header=("image", "question", "answer")):
+    return read_questions(QuestionSettings(train=str(write_csv(folder / "rows.csv", rows, header))))
+
+
+def annotated(folder, *answer_lists, **fields):
+    """Questions 0, 1, ... with those annotators' answers."""
+    records = [
+        {"question_id": index, "image": index, "question": "What?", "answers": answers, **fields}
+        for index, answers in enumerate(answer_lists)
+    ]
+    return read_questions(QuestionSettings(train=str(write_json(folder / "annotated.json", records))))
+
+
+def write_project(folder, marian):
+    """80 images of 3 to 5 regions, each with three questions, and a recipe."""
+    random = np.random.default_rng(0)
+    lines, rows = [], []
+    for image in range(80):
+        features = random.normal(0, 0.1, (random.integers(3, 6), WIDTH))
+        things, colours = random.permutation(4)[:2], random.integers(3, size=2)
+        for region, (thing, colour) in enumerate(zip(things, colours, strict=True)):
+            features[region, [thing, 4 + colour]] += 1
+            rows.append((image, f"What color is the {THINGS[thing]}?", COLOURS[colour]))
+        asked = random.integers(4)
+        rows.append((image, f"Is there a {THINGS[asked]} in the picture?", "yes" if asked in things else "no"))
+        lines.append(tsv_line(image, features))
+    rows[-1] = (79, "Is there a zebra or a quagga?", "no")
+    write_csv(folder / "train.csv", rows[:195])
+    write_csv(folder / "test.csv", rows[195:])
+    (folder / "features.tsv").write_text("".join(lines))
+    words = ["what", "color", "car", "zebra", "unused"]
+    (folder / "glove.txt").write_text("".join(f"{word} {index} 0.5 -1 0.25\n" for index, word in enumerate(words)))
+    (folder / "synonyms.ppdb").write_text("[NN] ||| picture ||| photo\n[NN] ||| couch ||| sofa\n")
+    (folder / "tiny.toml").write_text(RECIPE.format(marian=marian))
+    return folder / "tiny.toml"
+
+
+def build_marian(folder, seed=0):
+    """A Marian model with random weights, laid out as the published ones are."""
+    import sentencepiece
+    import torch
+    from transformers import MarianConfig, MarianMTModel, MarianTokenizer
+
+    sentences = [
+        f"What color is the {thing}? Is there a {colour} one in the picture" for thing in THINGS for colour in COLOURS
+    ]
+    folder.mkdir(exist_ok=True)
+    with open(folder / "source.spm", "wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sentences), model_writer=file, vocab_size=40, hard_vocab_limit=False, minloglevel=2
+        )
+    (folder / "target.spm").write_bytes((folder / "source.spm").read_bytes())
+    pieces = sentencepiece.SentencePieceProcessor(model_file=str(folder / "source.spm"))
+    tokens = ["</s>", "<unk>", *map(pieces.id_to_piece, range(3, len(pieces))), "<pad>"]
+    write_json(folder / "vocab.json", {token: index for index, token in enumerate(tokens)})
+    MarianTokenizer(*(str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))).save_pretrained(
+        folder
+    )
+    pad = len(tokens) - 1
+    sizes = {
+        f"{side}_{name}": size
+        for side in ("encoder", "decoder")
+        for name, size in (("layers", 1), ("attention_heads", 2), ("ffn_dim", 32))
+    }
+    config = MarianConfig(
+        vocab_size=len(tokens),
+        d_model=16,
+        pad_token_id=pad,
+        decoder_start_token_id=pad,
+        eos_token_id=0,
+        activation_function="swish",
+        scale_embedding=True,
+        init_std=0.5,
+        **sizes,
+    )
+    torch.manual_seed(seed)
+    model = MarianMTModel(config)
+    with torch.no_grad():
+        model.get_input_embeddings().weight[pad] = 0
+    model.save_pretrained(folder)
+    return folder

@@ -1,0 +1,61 @@
+"""`unprior demo`: generate data, take it through the real stages, and compare methods on it."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from unprior import printing
+from unprior.demo import vqa
+from unprior.flows.augment import augment
+from unprior.flows.recipe import load_recipe
+from unprior.store.progress import say
+from unprior.store.store import Store
+from unprior.train.runs import train
+
+
+class Demo(NamedTuple):
+    recipe: str
+    write_data: Callable[[Path], None]
+    trainings: tuple[tuple[str, str], ...]
+    """Models and methods. The last is the one that `unprior eval` then finds."""
+    next_commands: tuple[str, ...]
+
+
+DEMOS = {
+    "vqa": Demo(
+        "demo",
+        vqa.write_data,
+        (("san", "plain"), ("san", "ddg"), ("updn", "plain"), ("updn", "ddg")),
+        (
+            "show demo --split train --limit 5",
+            "train demo --seed 1",
+            "train demo --set train.losses.neg.weight=0",
+            "augment demo --set paraphrases.min_similarity=0.9",
+            "eval",
+        ),
+    ),
+}
+
+
+def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    demo = DEMOS[task]
+    recipe = load_recipe(demo.recipe, overrides=overrides)
+    say(f"Drawing scenes into {recipe.data}")
+    demo.write_data(recipe.data)
+    report = augment(recipe, store)
+    runs = []
+    for model, method in demo.trainings:
+        folder, metrics = train(store, store.dataset(recipe.name), {"model": model, "method": method})
+        runs.append({"model": model, "method": method, "run": str(folder), "metrics": metrics})
+    return {"task": task, "augment": report, "runs": runs}
+
+
+def print_demo(result: dict[str, Any], store: Path | None) -> None:
+    printing.print_report(result["augment"])
+    print("\nAccuracy on the test split, whose priors differ from train's (drawn scenes, one seed):\n")
+    rows = {f"{run['model']}, {run['method']}": run["metrics"]["test"] for run in result["runs"]}
+    printing.print_metrics({"question-only prior": result["runs"][0]["metrics"]["prior"], **rows})
+    print("\nNext, try (in a clone, after `source .venv/bin/activate`):\n")
+    for command in DEMOS[result["task"]].next_commands:
+        print(f"  unprior {command}" + (f" --store {shlex.quote(str(store))}" if store else ""))
