@@ -163,7 +163,7 @@ def _with_last_word_moved(before: Terms, after: Terms) -> Iterator[tuple[Terms, 
     woman in the room doing"). No other word may move: that is how "the cat on the dog" becomes "the dog on the cat".
     """
     for one, other, is_swapped in ((before, after, False), (after, before, True)):
-        for index, word in enumerate(other[: len(one) - 1]):
+        for index, word in enumerate(other[: len(one[:-1])]):
             last, crossed = one[-1], one[index:-1]
             is_particle = word == last and word in english.PARTICLES and crossed[0] in english.DETERMINERS
             is_verb = word != last and english.same_verb(word, last) and crossed[0] in english.PREPOSITIONS

@@ -37,7 +37,7 @@ from unprior.store.errors import UserError
         ("How many people are pushing?", "How many people are pushed?", "things asked about"),
         ("What color is the bike?", "What couleur is le bike?", "foreign words"),
         ("Is it raining?", "Was it raining?", "tense"),
-        ("How many cats are there?", "How many cats there are?", "grammar"),
+        ("What color is the cat?", "What color the cat is?", "grammar"),
         ("J", "Joint Committee on the Environment and Public Health", "length"),
     ],
 )

@@ -226,7 +226,8 @@ def test_real_photos_go_from_a_zip_to_a_trained_model(unprior, real_data):
     records = map(json.loads, (real_data / "photos" / "photo_qa.jsonl").read_text().splitlines())
     write_csv("few.csv", [(one["image"], one["question"], one["answer"]) for one in records if one["image"] in names])
     Path("few.toml").write_text(
-        'extends = "tiny.toml"\n[questions]\ntrain = "few.csv"\ntest = []\n[features]\nfiles = []\nphotos = ["few.zip"]\nsize = 224\n'
+        'extends = "tiny.toml"\n[questions]\ntrain = "few.csv"\ntest = []\n'
+        '[features]\nfiles = []\nphotos = ["few.zip"]\nsize = 224\n'
     )
     unprior.json("augment", "few.toml")
     assert {len(row["regions"]) for row in unprior.rows("few", "--split", "train")} == {36}
