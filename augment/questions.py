@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
 import numpy as np
 
+from unprior.augment.counts import MAX_COUNT, as_count, check_count
 from unprior.augment.readers.questions import Entry, read_entries
 from unprior.augment.readers.tables import FIELDS, Columns
 from unprior.eval.answers import answer_type
@@ -35,6 +38,10 @@ class QuestionSettings(Settings, frozen=True):
         return source_files(getattr(self, side))
 
 
+class CountQuestionSettings(QuestionSettings, frozen=True):
+    max_count: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = MAX_COUNT
+
+
 def read_questions(settings: QuestionSettings, locate: Callable[[str], Path] = Path) -> Questions:
     """Read, pair and check every file. `locate` turns a name in the settings into a path."""
     columns = Columns(settings.columns)
@@ -49,12 +56,14 @@ def read_questions(settings: QuestionSettings, locate: Callable[[str], Path] = P
                     raise UserError(f"{locate(file.path)} holds no questions.")
                 advance(1)
             sides[side] = _pair(entries, answers_optional=side == "test")
-        _derive_ids(sides)
-        return _table(sides)
+        return _table(sides, getattr(settings, "max_count", None))
 
 
-def read_annotations(path: Path) -> Questions:
-    """One file's answers, for scoring: official annotations, or any table of questions with answers."""
+def read_annotations(path: Path, task: str | None = None, max_count: int = MAX_COUNT) -> tuple[Questions, str]:
+    """One file's answers, for scoring: official annotations, or any table of questions with answers.
+
+    Also returns the task, which by default is counting if every question has one answer, and that a count.
+    """
     entries = list(read_entries(path, Columns({})))
     if not entries:
         raise UserError(f"{path} holds no annotations.")
@@ -62,9 +71,11 @@ def read_annotations(path: Path) -> Questions:
         raise UserError(f"{unanswered[0].where}: no answer. Scoring needs the annotations file.")
     for entry in entries:
         entry.question = entry.question or ""
-    sides = {"train": [], "val": [], "test": entries}
-    _derive_ids(sides)
-    return _table(sides)
+    if task is None:
+        task = (
+            "count" if all(len(one.answers) == 1 and as_count(one.answers[0], max_count) for one in entries) else "vqa"
+        )
+    return _table({"train": [], "val": [], "test": entries}, max_count if task == "count" else None), task
 
 
 def _by_id(entries: Iterator[Entry], kind: str) -> dict[int | None, Entry]:
@@ -127,13 +138,20 @@ def _derive_ids(sides: dict[str, list[Entry]]) -> None:
             seen[content] += 1
 
 
-def _table(sides: dict[str, list[Entry]]) -> Questions:
+def _table(sides: dict[str, list[Entry]], max_count: int | None) -> Questions:
+    """With `max_count`, the answers are counts."""
+    counts = []
+    if max_count is not None:
+        counts = [str(count) for count in range(max_count + 1)]
+        for entry in (entry for entries in sides.values() for entry in entries):
+            check_count(entry, max_count)
+    _derive_ids(sides)
     _by_id((entry for entries in sides.values() for entry in entries), "question")
     labelled = [(entry, side) for side, entries in sides.items() for entry in entries]
     labelled.sort(key=lambda pair: pair[0].question_id or 0)
     rows = [entry for entry, _ in labelled]
     majority = [row.answer or max(row.answers, key=row.answers.count, default="") for row in rows]
-    answers, answer_texts = encode_answers([row.answers for row in rows])
+    answers, answer_texts = encode_answers([row.answers for row in rows], counts)
     type_of_question, type_of_answer = cache(question_type), cache(answer_type)
     return Questions(
         question_id=np.array([row.question_id for row in rows], dtype=np.int64),

@@ -1,20 +1,27 @@
 """The `split` stage: train, val or test for each question. No scheme depends on the order of the input rows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from pathlib import Path
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
+from unprior.augment.concepts import concept
+from unprior.augment.counts import histograms, print_histograms
 from unprior.augment.regrouping import choose_test_groups
 from unprior.eval.answers import normalise
 from unprior.store.artifacts import Statistics
 from unprior.store.errors import UserError, suggest
 from unprior.store.files import digest
-from unprior.store.progress import progress
-from unprior.store.questions import SPLITS, Questions
+from unprior.store.progress import progress, say
+from unprior.store.questions import DROPPED, SPLITS, Questions
 from unprior.store.settings import Seed, Settings, Share
 from unprior.store.tables import texts, write_table
+
+_KEPT_OF_A_RARE_COUNT = 10
 
 
 class SplitSettings(Settings, frozen=True):
@@ -29,6 +36,13 @@ class SplitSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.scheme is not None and self.scheme not in SCHEMES:
             raise ValueError(f"no scheme is named {self.scheme!r}. {suggest(self.scheme, SCHEMES)}".rstrip("."))
+        if self.scheme in _FOR_COUNTS and not isinstance(self, CountSplitSettings):
+            raise ValueError(f'the scheme {self.scheme!r} is for counting: the recipe needs extends = "count"')
+
+
+class CountSplitSettings(SplitSettings, frozen=True):
+    keep: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.1
+    """The share that `odd-even` and `even-odd` keep of each count that they thin out."""
 
 
 def _on_drawn_images(image_ids: np.ndarray, share: float, *salt: object) -> np.ndarray:
@@ -61,10 +75,43 @@ def vqa_cp(questions: Questions, settings: SplitSettings) -> np.ndarray:
     return _regrouped(questions.question_type.tolist(), questions, settings)
 
 
-SCHEMES: dict[str, Callable[[Questions, SplitSettings], np.ndarray]] = {
+def tallyqa_cp(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    return _regrouped([concept(text) for text in questions.question.tolist()], questions, settings)
+
+
+def _thinned(questions: Questions, settings: CountSplitSettings, rare_in_train: int) -> np.ndarray:
+    """Thin out the counts of one parity in train, and of the other in test: there, simple and complex apart."""
+    split = (given if (questions.side == "test").any() else random)(questions, settings).copy()
+    counts, ids = questions.answers[:, 0], questions.question_id.tolist()
+    groups = defaultdict(list)
+    for row in np.flatnonzero((counts % 2 == rare_in_train) == (split == "train")).tolist():
+        groups[counts[row], questions.simple[row] if split[row] == "test" else None].append(row)
+    for rows in groups.values():
+        kept = int(Fraction(str(settings.keep)) * len(rows)) or _KEPT_OF_A_RARE_COUNT * (settings.keep > 0)
+        split[sorted(rows, key=lambda row: digest([settings.seed, "keep", ids[row]]))[kept:]] = DROPPED
+    return split
+
+
+def odd_even(questions: Questions, settings: CountSplitSettings) -> np.ndarray:
+    return _thinned(questions, settings, rare_in_train=0)
+
+
+def even_odd(questions: Questions, settings: CountSplitSettings) -> np.ndarray:
+    return _thinned(questions, settings, rare_in_train=1)
+
+
+_FOR_COUNTS = {
+    "tallyqa-cp": "a reconstruction: the paper's split is not public",
+    "odd-even": "a redraw: the paper's draw has other questions",
+    "even-odd": "a redraw: the paper's draw has other questions",
+}
+SCHEMES: dict[str, Callable[[Questions, Any], np.ndarray]] = {
     "given": given,
     "random": random,
     "vqa-cp": vqa_cp,
+    "tallyqa-cp": tallyqa_cp,
+    "odd-even": odd_even,
+    "even-odd": even_odd,
 }
 """A scheme takes the questions of the train and test files, and gives each its side."""
 
@@ -89,5 +136,15 @@ def assign(questions: Questions, settings: SplitSettings) -> np.ndarray:
 def build_split(questions: Questions, settings: SplitSettings, out: Path) -> Statistics:
     with progress("split", 1):
         split = assign(questions, settings)
-        write_table(out, {"question_id": questions.question_id, "split": texts(split.tolist())})
-    return {name: int((split == name).sum()) for name in SPLITS}
+        columns = {"question_id": questions.question_id, "split": texts(split.tolist())}
+        statistics: Statistics = {name: int((split == name).sum()) for name in SPLITS}
+        if isinstance(settings, CountSplitSettings):
+            columns["concept"] = texts([concept(text) for text in questions.question.tolist()])
+            statistics["histograms"] = histograms(questions, split, columns["concept"])
+        write_table(out, columns)
+    if settings.scheme in _FOR_COUNTS:
+        statistics["note"] = f"This {settings.scheme} split is {_FOR_COUNTS[settings.scheme]}."
+        say(statistics["note"])
+    if "histograms" in statistics:
+        print_histograms(statistics["histograms"])
+    return statistics

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from unprior.eval.counting import CountScorer
 from unprior.eval.vqa import Metrics, VqaScorer
 from unprior.store.errors import UserError, examples
 from unprior.store.questions import Questions
@@ -19,7 +20,7 @@ class Scorer(Protocol):
         """`values` are a regressor's raw outputs."""
 
 
-SCORERS: dict[str, Callable[[Questions], Scorer]] = {"vqa": VqaScorer}
+SCORERS: dict[str, Callable[[Questions], Scorer]] = {"vqa": VqaScorer, "count": CountScorer}
 
 
 def score_results(results: Mapping[int, str], questions: Questions, task: str = "vqa", subset: bool = False) -> Metrics:

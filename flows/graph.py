@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
+from unprior.flows.count_stages import CountQuestionsStage, CountSplitStage, SentencesStage, SkipThoughtStage
 from unprior.flows.ddg_stages import ParaphrasesStage, RegionsStage, TeacherStage, TranslationsStage
 from unprior.flows.input_stages import FeaturesStage, QuestionsStage, SplitStage, VectorsStage
 from unprior.flows.stage import Stage
 
-_INPUTS = (QuestionsStage, SplitStage, FeaturesStage, VectorsStage)
 GRAPHS: dict[str, tuple[type[Stage], ...]] = {
-    "vqa": (*_INPUTS, TranslationsStage, ParaphrasesStage, TeacherStage, RegionsStage),
+    "vqa": (
+        *(QuestionsStage, SplitStage, FeaturesStage, VectorsStage),
+        *(TranslationsStage, ParaphrasesStage, TeacherStage, RegionsStage),
+    ),
+    "count": (CountQuestionsStage, CountSplitStage, FeaturesStage, VectorsStage, SentencesStage, SkipThoughtStage),
 }
 """Each stage comes after its inputs."""
 

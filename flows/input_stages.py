@@ -21,9 +21,10 @@ from unprior.store.settings import SourceFile, Table, parse_settings, source_fil
 
 class QuestionsStage(Stage):
     name = "questions"
+    kind = QuestionSettings
 
     def configure(self, table: Table) -> None:
-        self.settings = parse_settings(table, QuestionSettings, self.name)
+        self.settings = parse_settings(table, self.kind, self.name)
 
     def identify(self) -> Table:
         if not self.settings.train:
@@ -35,7 +36,7 @@ class QuestionsStage(Stage):
         files = {
             side: [[self.sources.file(file.path), file.source] for file in self.settings.files(side)] for side in SPLITS
         }
-        return {**files, "columns": self.settings.columns}
+        return msgspec.to_builtins(self.settings) | files
 
     @cached_property
     def questions(self) -> Questions:
@@ -53,9 +54,10 @@ class QuestionsStage(Stage):
 class SplitStage(Stage):
     name = "split"
     inputs = ("questions",)
+    kind = SplitSettings
 
     def configure(self, table: Table) -> None:
-        self.settings = parse_settings(table, SplitSettings, self.name)
+        self.settings = parse_settings(table, self.kind, self.name)
 
     def identify(self) -> Table:
         return msgspec.to_builtins(self.settings)

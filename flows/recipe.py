@@ -18,7 +18,7 @@ DEFAULT_DATA = "data"
 _TEXT_KEYS = ("extends", "task", "data")
 _TABLES = (
     *("questions", "features", "vectors", "split", "translations", "paraphrases", "teacher", "regions"),
-    *("train", "origins"),
+    *("sentences", "skipthought", "train", "origins"),
 )
 
 

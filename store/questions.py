@@ -36,7 +36,7 @@ class Questions:
     side: np.ndarray
     """The list of the recipe that named the question's file: train, val or test."""
     answer_texts: np.ndarray
-    """The distinct answers, sorted. This one array has no row for each question."""
+    """The distinct answers, sorted; for counting, each from 0 to the maximum. It has no row for each question."""
 
     def __len__(self) -> int:
         return len(self.question_id)
@@ -57,9 +57,9 @@ class Questions:
         return cls(**read_table(folder))
 
 
-def encode_answers(answers: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
-    """Each question's answers as the `answers` and `answer_texts` arrays."""
-    distinct = sorted({answer for row in answers for answer in row})
+def encode_answers(answers: Sequence[Sequence[str]], known: Sequence[str] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """Each question's answers as the `answers` and `answer_texts` arrays. The latter is `known`, if that is given."""
+    distinct = known or sorted({answer for row in answers for answer in row})
     number = {answer: index for index, answer in enumerate(distinct)}
     lengths = np.array([len(row) for row in answers], dtype=np.int64)
     encoded = np.full((len(answers), lengths.max(initial=1)), -1, dtype=np.int32)

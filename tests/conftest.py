@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from worlds import build_marian, write_project
+from worlds import build_marian, write_count_project, write_project
 
 from unprior import cli
 from unprior.augment.encoder import SENTENCE_MODEL, SentenceEncoder
@@ -81,6 +81,20 @@ def empty_folder(tmp_path, monkeypatch):
 def project(built_project, empty_folder):
     """The working folder holds a copy of the tiny project, with its dataset `tiny` built."""
     shutil.copytree(built_project, empty_folder, dirs_exist_ok=True)
+    return empty_folder
+
+
+@pytest.fixture(scope="session")
+def built_count_project(tmp_path_factory, prefect_url):
+    folder = tmp_path_factory.mktemp("counts")
+    augment(load_recipe(write_count_project(folder)), Store(folder / "artifacts"))
+    return folder
+
+
+@pytest.fixture
+def count_project(built_count_project, empty_folder):
+    """The same for counting, with the dataset `counts`."""
+    shutil.copytree(built_count_project, empty_folder, dirs_exist_ok=True)
     return empty_folder
 
 

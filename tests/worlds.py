@@ -138,3 +138,53 @@ def build_marian(folder, seed=0):
         model.get_input_embeddings().weight[pad] = 0
     model.save_pretrained(folder)
     return folder
+
+
+COUNT_RECIPE = """
+extends = "count"
+[questions]
+train = ["train.csv"]
+test = ["test.csv"]
+[features]
+files = ["features.tsv"]
+[skipthought]
+folder = "skip"
+[train]
+hidden = 16
+epochs = 2
+lr = 0.01
+batch_size = 32
+"""
+
+
+def write_skipthought(folder, words=("<eos>", "UNK", "how", "many", "cars", "birds", "unused"), inputs=5, hidden=6):
+    """Small files in the published layout. Returns the word vectors and the GRU's arrays."""
+    random = np.random.default_rng(0)
+    folder.mkdir()
+    (folder / "dictionary.txt").write_text("".join(f"{word}\n" for word in words))
+    table = np.empty(len(words), dtype=object)
+    table[:] = [random.normal(size=(1, inputs)).astype(np.float32) for _ in words]
+    np.save(folder / "utable.npy", table)
+    shapes = {"W": (inputs, 2 * hidden), "U": (hidden, 2 * hidden), "b": (2 * hidden,)}
+    shapes |= {"Wx": (inputs, hidden), "Ux": (hidden, hidden), "bx": (hidden,)}
+    gru = {f"encoder_{name}": random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    np.savez(folder / "uni_skip.npz", **gru, history_errs=np.array([{"unread": print}]))
+    return dict(zip(words, table, strict=True)), gru
+
+
+def write_count_project(folder):
+    """200 images of 2 to 5 regions, each a car or a bird, and a recipe."""
+    random = np.random.default_rng(0)
+    lines, rows = [], []
+    for image in range(200):
+        kinds = random.integers(2, size=random.integers(2, 6))
+        boxes = [[20 * index, 0, 20 * index + 15, 20] for index in range(len(kinds))]
+        lines.append(tsv_line(image, np.eye(4)[kinds] + random.normal(0, 0.05, (len(kinds), 4)), boxes))
+        rows += [(image, f"How many {THINGS[kind]}s?", (kinds == kind).sum(), kind) for kind in (0, 1)]
+    header = ("image", "question", "answer", "issimple")
+    write_csv(folder / "train.csv", rows[:320], header)
+    write_csv(folder / "test.csv", rows[320:], header)
+    (folder / "features.tsv").write_text("".join(lines))
+    write_skipthought(folder / "skip")
+    (folder / "counts.toml").write_text(COUNT_RECIPE)
+    return folder / "counts.toml"

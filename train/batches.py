@@ -28,15 +28,21 @@ class Images:
 class Texts:
     tokens: Tensor
     """(batch, MAX_TOKENS)"""
-    lengths: Tensor
-    """(batch,), on the CPU, where torch's recurrent layers want them."""
+    ids: Tensor | None = None
+    """(batch,): the question ids."""
+    vectors: Tensor | None = None
+    """(batch, width): the vectors of the `sentences` stage."""
+
+    @property
+    def lengths(self) -> Tensor:
+        return (self.tokens != PADDING).sum(dim=1)
 
     def take(self, rows: Tensor) -> Self:
-        return replace(self, tokens=self.tokens[rows], lengths=self.lengths[rows.cpu()])
+        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
     def join(self, other: Self) -> Self:
-        tokens, lengths = torch.cat([self.tokens, other.tokens]), torch.cat([self.lengths, other.lengths])
-        return replace(self, tokens=tokens, lengths=lengths)
+        """The words of both."""
+        return type(self)(torch.cat([self.tokens, other.tokens]))
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ def gather_images(features: Features | None, rows: np.ndarray, device: torch.dev
 
 
 def _texts(tokens: np.ndarray, device: torch.device) -> Texts:
-    return Texts(torch.from_numpy(tokens).to(device).long(), torch.from_numpy((tokens != PADDING).sum(axis=1)))
+    return Texts(torch.from_numpy(tokens).to(device).long())
 
 
 class Examples:
@@ -81,12 +87,18 @@ class Examples:
         self.features = corpus.features
         self.image_rows = corpus.image_rows[rows]
         self._tokens = encode(self.questions.question.tolist(), words)
+        self._vectors = corpus.column("sentences", "vector", rows) if "sentences" in corpus.artifacts else None
 
     def __len__(self) -> int:
         return len(self.questions)
 
     def inputs(self, rows: np.ndarray, device: torch.device) -> tuple[Images, Texts]:
-        return gather_images(self.features, self.image_rows[rows], device), _texts(self._tokens[rows], device)
+        texts = replace(
+            _texts(self._tokens[rows], device),
+            ids=torch.from_numpy(self.questions.question_id[rows]).to(device),
+            vectors=None if self._vectors is None else torch.from_numpy(self._vectors[rows]).to(device).float(),
+        )
+        return gather_images(self.features, self.image_rows[rows], device), texts
 
 
 class TrainingExamples(Examples):

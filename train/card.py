@@ -17,6 +17,8 @@ class Sizes(msgspec.Struct, frozen=True):
     word_width: int
     region_width: int
     answers: int
+    sentence_width: int = 0
+    """That of the stored sentence vectors, or of the skip-thought GRU."""
 
 
 class Card(msgspec.Struct, frozen=True):

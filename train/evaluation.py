@@ -16,7 +16,7 @@ from unprior.store.store import Store
 from unprior.store.tables import rows_of
 from unprior.train.card import read_card
 
-_ONLY_FOR_TRAINING = ("vectors", "paraphrases", "regions")
+_ONLY_FOR_TRAINING = ("vectors", "skipthought", "paraphrases", "regions")
 
 
 def write_split_results(run: Path, split: str, predictions: Predictions, vocabulary: list[str]) -> Path:
@@ -56,6 +56,8 @@ def _predict(
         if dataset.task != record.task:
             raise UserError(f"{run} is a {record.task} run, and {dataset.name!r} is a {dataset.task} dataset.")
         stages = dataset.require(dataset.with_coverage(list(stages)), f"evaluating {record.model}")
+        if "sentences" in stages and stages["sentences"].origin.settings != record.stages["sentences"].origin.settings:
+            raise UserError(f"The sentence vectors of {dataset.name!r} come from another encoder than those of {run}.")
     corpus = Corpus({stage: store.open(one) for stage, one in stages.items()}, (dataset or record).skip_missing)
     if not len(rows := corpus.rows(split)):
         raise UserError(f"The {split} split has no questions. Choose another with --split.")

@@ -27,7 +27,7 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
     """Train, or resume from `folder`, and leave the chosen epoch's weights in the model."""
     settings, model = training.config.loop, training.predictor.model
     trained = nn.ModuleDict({"model": model, "method": training.method})
-    optimiser = torch.optim.Adam(trained.parameters(), fused=True)
+    optimiser = torch.optim.Adam([{"params": list(trained.parameters())}], fused=True)  # a model may have none
     checkpoint = Checkpoint(folder, trained, optimiser)
     checkpoint.resume()
     if done := len(checkpoint.history):

@@ -16,9 +16,9 @@ from unprior.train.card import Card, Sizes
 from unprior.train.catalogue import TASKS
 from unprior.train.config import Config
 from unprior.train.methods.base import Method
-from unprior.train.models.layers import RecurrentEncoder
+from unprior.train.models.base import Pretrained, Start
 from unprior.train.predictor import Predictor
-from unprior.train.vocabulary import SPECIAL_WORDS, WORD_WIDTH, read_vectors, words_of
+from unprior.train.vocabulary import SKIPTHOUGHT_UNKNOWN, SPECIAL_WORDS, WORD_WIDTH, read_vectors, words_of
 
 LOW_COVERAGE = 80
 
@@ -47,30 +47,37 @@ def prepare(corpus: Corpus, config: Config) -> Training:
         trained_words |= words_of(corpus.column("paraphrases", "paraphrase", rows).tolist())
     vectors: dict[str, np.ndarray] = {}
     word_width = WORD_WIDTH
-    if "vectors" in corpus.artifacts:
-        held_out = words_of(corpus.questions.question[corpus.rows("val", "test")].tolist())
-        vectors, word_width = read_vectors(corpus.artifacts["vectors"].path, trained_words | held_out)
-    words = [*SPECIAL_WORDS, *sorted(trained_words | set(vectors))]
+    held_out = words_of(corpus.questions.question[corpus.rows("val", "test")].tolist())
+    if source := corpus.artifacts.get("vectors") or corpus.artifacts.get("skipthought"):
+        vectors, word_width = read_vectors(source.path, trained_words | held_out | {SKIPTHOUGHT_UNKNOWN})
+    words = [*SPECIAL_WORDS, *sorted(trained_words | (held_out & set(vectors)))]
 
     torch.manual_seed(settings.seed)
-    sizes = Sizes(len(words), word_width, corpus.features.width if corpus.features else 0, len(answers))
+    region_width = corpus.features.width if corpus.features else 0
+    sentences = corpus.artifacts.get("sentences") or corpus.artifacts.get("skipthought")
+    sizes = Sizes(len(words), word_width, region_width, len(answers), sentences.statistics["width"] if sentences else 0)
     card = Card(FORMAT, config.task, config.model, msgspec.to_builtins(config.model_settings), sizes, words, answers)
     predictor = Predictor(card, settings.device)
-    for module in predictor.model.modules():
-        if isinstance(module, RecurrentEncoder):
-            module.start_from(words, vectors)
-    method = TASKS[config.task].methods[config.method].load()(config.method_settings, predictor.model)
+    with torch.no_grad():
+        for module in predictor.model.modules():
+            if isinstance(module, Pretrained):
+                module.start_from(Start(corpus, rows, words, vectors, settings.seed))
 
     if settings.fraction < 1:
         drawn = np.random.default_rng(settings.seed).permutation(rows)
         rows = np.sort(drawn[: max(2, round(settings.fraction * len(rows)))])
     targets = config.answers.encode(corpus.questions.take(rows), answers)
+    examples = TrainingExamples(corpus, rows, words, targets, len(answers))
+    method = TASKS[config.task].methods[config.method].load()(config.method_settings, predictor.model)
+    with torch.no_grad():
+        probe = predictor.model.eval()(*examples.inputs(np.arange(2), predictor.device))
+    method.setup(examples, probe)
     training = Training(
         config,
         predictor,
         method.to(predictor.device),
         Prior(whole),
-        train=TrainingExamples(corpus, rows, words, targets, len(answers)),
+        train=examples,
         val=Examples(corpus, rows[:0] if settings.use_val else corpus.rows("val"), words),
         test=Examples(corpus, corpus.rows("test"), words),
     )
@@ -84,6 +91,7 @@ def _describe(training: Training) -> None:
     say(
         f"{config.model}, {config.method}, seed {config.loop.seed}: {parameters:,} parameters on {predictor.device}; "
         f"{len(training.train):,} questions, {len(card.words):,} words, {len(card.answers):,} answers"
+        + (f"; encoder = {card.settings['encoder']}" if "encoder" in card.settings else "")
     )
     if len(training.val):
         covered = 100 * (config.answers.encode(training.val.questions, card.answers).answer >= 0).mean()

@@ -16,6 +16,7 @@ from unprior.store.files import FORMAT, read_json, write_json
 from unprior.store.progress import say
 from unprior.store.runs import METRICS_FILE, RUN_FILE, RunRecord, read_run, remember_run
 from unprior.store.store import Store
+from unprior.train.catalogue import TASKS
 from unprior.train.config import Config, resolve
 from unprior.train.evaluation import write_split_results
 
@@ -24,7 +25,7 @@ def train(
     store: Store, dataset: Dataset, overrides: Mapping[str, Any] | None = None, out: Path | None = None
 ) -> tuple[Path, Metrics]:
     """Train, or resume; then evaluate. `overrides` is a `[train]` table, and may name `model` and `method`."""
-    config = resolve(dataset.task, dataset.train, overrides or {})
+    config = resolve(dataset.task, TASKS[dataset.task].defaults_for(dataset.stages), dataset.train, overrides or {})
     stages = dataset.require(dataset.with_coverage(config.stages()), f"{config.model} with {config.method}")
     record = RunRecord(
         FORMAT, dataset.name, dataset.task, config.model, config.method, config.table(), stages, dataset.skip_missing

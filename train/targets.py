@@ -60,3 +60,14 @@ class VqaAnswers(AnswerSettings, frozen=True):
         best = np.where(classes >= 0, rank, -1).argmax(axis=1)
         values = score(votes, given.sum(axis=1, keepdims=True)).astype(np.float32)
         return Targets(classes, values, classes[np.arange(len(classes)), best])
+
+
+class CountAnswers(AnswerSettings, frozen=True):
+    """The classes are the counts from 0 to the maximum, whether or not training has them."""
+
+    def vocabulary(self, train: Questions) -> list[str]:
+        return train.answer_texts.tolist()
+
+    def encode(self, questions: Questions, vocabulary: list[str]) -> Targets:
+        classes = questions.answers.astype(np.int64)
+        return Targets(classes, np.ones(classes.shape, dtype=np.float32), classes[:, 0])

@@ -12,6 +12,8 @@ PADDING, UNKNOWN = 0, 1
 SPECIAL_WORDS = ("<padding>", "<unknown>")
 WORD_WIDTH = 300
 """The width of a word's vector where there is no GloVe to set it."""
+SKIPTHOUGHT_GRU = "gru.safetensors"
+SKIPTHOUGHT_UNKNOWN = "UNK"
 
 
 def words_of(questions: Iterable[str]) -> set[str]:
@@ -19,7 +21,7 @@ def words_of(questions: Iterable[str]) -> set[str]:
 
 
 def read_vectors(folder: Path, wanted: set[str]) -> tuple[dict[str, np.ndarray], int]:
-    """The vectors of those `wanted` words that a `vectors` artifact has, and their width."""
+    """The vectors of those `wanted` words that a `vectors` or `skipthought` artifact has, and their width."""
     table = read_table(folder)
     found = {word: table["vector"][row].copy() for row, word in enumerate(table["word"].tolist()) if word in wanted}
     return found, table["vector"].shape[1] or WORD_WIDTH

@@ -28,6 +28,7 @@ JsonOption = Annotated[bool, Parameter(help="Print only JSON on standard output.
 SetOption = Annotated[
     list[str] | None, Parameter(name="--set", help="table.key=value, the value in TOML or a bare word. Repeatable.")
 ]
+Task = Literal["vqa", "count"]
 Split = Literal["train", "val", "test"]
 _PIPELINE = {
     "prefect",
@@ -43,7 +44,7 @@ _PIPELINE = {
 
 @app.command
 def demo(
-    task: Literal["vqa"] = "vqa", *, overrides: SetOption = None, store: StoreOption = None, json: JsonOption = False
+    task: Task = "vqa", *, overrides: SetOption = None, store: StoreOption = None, json: JsonOption = False
 ) -> None:
     """Run everything on drawn scenes, and compare the methods.
 
@@ -117,9 +118,10 @@ def train(
     dataset
         By default the one last built.
     model
-        updn (the default) or san.
+        For VQA, updn (the default) or san. For counting, scn (the default), rcn, counter, mutan, q-only, i-only, q+i,
+        random-train or random-test.
     method
-        ddg (the default) or plain.
+        For VQA, ddg (the default), plain or rubi. For counting, plain (the default), sampling, rubi or mse.
     seed
         By default 0.
     out
@@ -171,10 +173,19 @@ def evaluate(
         printing.print_json(metrics or {"accuracy": None, "results": str(path)})
     else:
         printing.print_metrics({split: metrics})
+        printing.print_by_count(metrics)
 
 
 @app.command
-def score(results: Path, annotations: Path, *, subset: bool = False, json: JsonOption = False) -> None:
+def score(
+    results: Path,
+    annotations: Path,
+    *,
+    subset: bool = False,
+    task: Task | None = None,
+    max_count: Annotated[int, Parameter(validator=Number(gte=1, lte=10_000))] = 15,
+    json: JsonOption = False,
+) -> None:
     """Score anyone's results file with the official metric.
 
     Parameters
@@ -185,17 +196,22 @@ def score(results: Path, annotations: Path, *, subset: bool = False, json: JsonO
         Official annotations, or a table of questions with answers.
     subset
         Score only the questions that the results answer.
+    task
+        By default count if every question has one answer, and that a count; else vqa.
+    max_count
+        The largest count.
     """
     from unprior.augment.questions import read_annotations
     from unprior.eval.official import read_results
     from unprior.eval.scoring import score_results
 
     answers = read_results(results)
-    metrics = score_results(answers, read_annotations(annotations), subset=subset)
+    metrics = score_results(answers, *read_annotations(annotations, task, max_count), subset=subset)
     if json:
         printing.print_json(metrics)
     else:
         printing.print_metrics({f"{len(answers):,} questions": metrics})
+        printing.print_by_count(metrics)
 
 
 @app.command

@@ -59,7 +59,7 @@ def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
     named = {"accuracy": metrics["accuracy"], "min3": metrics.get("accuracy_min3"), "rmse": metrics.get("rmse")}
     by_type = metrics.get("by_answer_type", {})
     named |= {kind: by_type.get(kind) for kind in ("yes/no", "number", "other")} | by_type
-    named |= {kind: part["accuracy"] for kind, part in metrics.get("by_kind", {}).items()}
+    named |= {kind: metrics.get("by_kind", {}).get(kind) for kind in ("simple", "complex")}
     return {name: value for name, value in named.items() if value is not None}
 
 
@@ -68,6 +68,13 @@ def print_metrics(results: Mapping[str, Mapping[str, Any] | None]) -> None:
     if rows := {label: headline(metrics) for label, metrics in results.items() if metrics}:
         names = list(dict.fromkeys(name for row in rows.values() for name in row))
         print_table(("", *names), [(label, *map(row.get, names)) for label, row in rows.items()])
+
+
+def print_by_count(metrics: Mapping[str, Any] | None) -> None:
+    if metrics and "by_count" in metrics:
+        print()
+        rows = [(int(count), right, metrics["rmse_by_count"][count]) for count, right in metrics["by_count"].items()]
+        print_table(("true count", "accuracy", "rmse"), rows)
 
 
 def print_training(run: object, metrics: Mapping[str, Any]) -> None:

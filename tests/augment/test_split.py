@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from worlds import questions_from, write_csv
 
-from unprior.augment.questions import QuestionSettings, read_questions
+from unprior.augment.questions import CountQuestionSettings, QuestionSettings, read_questions
 from unprior.augment.regrouping import choose_test_groups
-from unprior.augment.split import SCHEMES, SplitSettings, assign
+from unprior.augment.split import SCHEMES, CountSplitSettings, SplitSettings, assign
 from unprior.eval.answers import normalise
 from unprior.eval.prior import Prior
 from unprior.store.errors import UserError
@@ -36,9 +36,11 @@ def test_no_scheme_depends_on_the_order_of_rows_and_val_shares_no_image_with_tra
     def split_of(rows):
         files = {"train": rows[: len(rows)], "test": [(f"t{image}", *rest) for image, *rest in rows]}
         questions = read_questions(
-            QuestionSettings(**{side: str(write_csv(tmp_path / f"{side}.csv", one)) for side, one in files.items()})
+            CountQuestionSettings(
+                **{side: str(write_csv(tmp_path / f"{side}.csv", one)) for side, one in files.items()}
+            )
         )
-        return questions, assign(questions, SplitSettings(scheme=scheme))
+        return questions, assign(questions, CountSplitSettings(scheme=scheme))
 
     questions, split = split_of(ROWS)
     assert split.tolist() == split_of(np.random.default_rng(0).permutation(ROWS).tolist())[1].tolist()

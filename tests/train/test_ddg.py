@@ -25,7 +25,7 @@ def make_batch():
     def texts():
         lengths = torch.randint(1, 15, (SIZE,))
         tokens = torch.randint(1, 20, (SIZE, 14)) * (torch.arange(14) < lengths[:, None])
-        return Texts(tokens, lengths).take(torch.tensor([0, 1, 2, 3, 4, 5, 4, 7]))
+        return Texts(tokens).take(torch.tensor([0, 1, 2, 3, 4, 5, 4, 7]))
 
     image_ids, counts = torch.tensor([0, 0, 2, 3, 4, 5, 6, 7]), torch.tensor([6, 6, 2, 5, 4, 6, 3, 1])
     mask = torch.arange(REGIONS) < counts[:, None]

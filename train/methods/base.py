@@ -1,10 +1,12 @@
 """What the training loop expects of a method, which by itself is the method `plain`."""
 
+from typing import Any
+
 import numpy as np
 from torch import nn
 
 from unprior.train.batches import Batch, TrainingExamples
-from unprior.train.models.base import Losses, Model
+from unprior.train.models.base import Losses, Model, Output
 from unprior.train.settings import ComponentSettings
 
 
@@ -13,6 +15,10 @@ class Method(nn.Module):
 
     def __init__(self, settings: ComponentSettings, model: Model) -> None:
         super().__init__()
+        self.settings: Any = settings
+
+    def setup(self, examples: TrainingExamples, output: Output) -> None:
+        """Runs once, before training. `output` is the model's for a few examples, and shows the sizes of its parts."""
 
     def order(self, examples: TrainingExamples, random: np.random.Generator) -> np.ndarray:
         """The examples of one epoch."""

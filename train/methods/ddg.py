@@ -38,9 +38,7 @@ def positive_mask(ranking: Tensor, mask: Tensor, k: int) -> Tensor:
 
 
 class Ddg(Method):
-    def __init__(self, settings: DdgSettings, model: Model) -> None:
-        super().__init__(settings, model)
-        self.settings = settings
+    settings: DdgSettings
 
     def forward(self, model: Model, batch: Batch, epoch: int, permutation: Tensor | None = None) -> Losses:
         """Sample i's negative image is that of sample `permutation[i]`, whose negative question is then i's."""

@@ -1,13 +1,15 @@
 """What the training loop and the methods expect of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from unprior.store.corpus import Corpus
 from unprior.train.batches import Batch, Images, Texts
 
 Losses = dict[str, Tensor]
@@ -20,6 +22,30 @@ class Output(NamedTuple):
     """(batch, regions): how much each region was used; 0 for padding."""
     value: Tensor | None = None
     """(batch,): a regressor's raw output."""
+    question: Tensor | None = None
+    """(batch, width): the encoded question, which `rubi` needs."""
+    joint: Tensor | None = None
+    """(batch, width): what the classifier is given, which `lmh` needs."""
+    region_logits: Tensor | None = None
+    """(batch, regions): SCN's scores before the sigmoid."""
+
+
+class Start(NamedTuple):
+    """What a fresh model may take its first weights from."""
+
+    corpus: Corpus
+    rows: np.ndarray
+    """The training questions."""
+    words: Sequence[str]
+    vectors: Mapping[str, np.ndarray]
+    seed: int
+
+
+class Pretrained(nn.Module):
+    """A part of a model whose first weights come from the data. `start_from` runs once, before training."""
+
+    def start_from(self, start: Start) -> None:
+        raise NotImplementedError
 
 
 class View(NamedTuple):

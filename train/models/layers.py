@@ -1,15 +1,9 @@
 """Layers that several models use."""
 
-from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
-
-from unprior.train.batches import Texts
-from unprior.train.card import Sizes
-from unprior.train.vocabulary import PADDING, SPECIAL_WORDS
 
 
 class NormedLinear(nn.Linear):
@@ -37,27 +31,12 @@ def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.masked_fill(~mask, -torch.inf).softmax(dim=-1)
 
 
-class RecurrentEncoder(nn.Module):
-    """Words through a GRU or an LSTM, which stops at each question's last real token."""
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers from each width to the next, each followed by a ReLU."""
+    return nn.Sequential(*(part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU(inplace=True))))
 
-    def __init__(self, cell: type[nn.GRU] | type[nn.LSTM], sizes: Sizes, hidden: int, dropout: float) -> None:
-        super().__init__()
-        self.embedding = nn.Embedding(sizes.words, sizes.word_width, padding_idx=PADDING)
-        self.dropout = nn.Dropout(dropout)
-        self.cell = cell(sizes.word_width, hidden, batch_first=True)
 
-    @torch.no_grad()
-    def start_from(self, words: Sequence[str], vectors: Mapping[str, np.ndarray]) -> None:
-        """Use pretrained vectors. Other words keep random ones, scaled to match."""
-        weight = self.embedding.weight
-        if rows := [row for row, word in enumerate(words) if word in vectors]:
-            known = torch.from_numpy(np.stack([vectors[words[row]] for row in rows]))
-            weight *= known.square().mean().sqrt()
-            weight[rows] = known
-        weight[: len(SPECIAL_WORDS)] = 0  # training rarely meets the unknown word, so it should say nothing
-
-    def forward(self, questions: Texts) -> Tensor:
-        """(batch, hidden)"""
-        packed = pack_padded_sequence(questions.tokens, questions.lengths, batch_first=True, enforce_sorted=False)
-        _, state = self.cell(packed._replace(data=self.dropout(self.embedding(packed.data))))
-        return (state[0] if isinstance(state, tuple) else state)[0]
+def binary_entropy(logits: Tensor) -> Tensor:
+    """The entropy of σ(logits), in nats. Taken from the logits, it and its gradient are finite at saturation."""
+    size = logits.abs()
+    return nn.functional.softplus(-size) + size * (-size).sigmoid()

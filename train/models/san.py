@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from unprior.train.batches import Images, Texts
 from unprior.train.card import Sizes
 from unprior.train.models.base import Output, SharingModel, View
-from unprior.train.models.layers import RecurrentEncoder, classifier, fc, masked_softmax
+from unprior.train.models.encoders import RecurrentEncoder
+from unprior.train.models.layers import classifier, fc, masked_softmax
 from unprior.train.models.settings import BackboneSettings
 
 HOPS = 2
@@ -40,11 +41,15 @@ class San(SharingModel):
         self.classifier = classifier(hidden, sizes.answers, settings.classifier_dropout)
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        asked, regions = self.question(self.encoder(questions)), self.region(images.regions)
+        encoded = self.encoder(questions)
+        asked, regions = self.question(encoded), self.region(images.regions)
         queries = torch.stack([asked.index_select(0, view.questions) for view in views], dim=1)
         masks = torch.stack([view.mask for view in views], dim=1)
         for hop in self.hops:
             attention = hop(regions, queries, masks)
             queries = queries + attention @ regions
         logits = self.classifier(queries)
-        return [Output(logits[:, index], attention[:, index]) for index in range(len(views))]
+        return [
+            Output(logits[:, index], attention[:, index], question=encoded[view.questions], joint=queries[:, index])
+            for index, view in enumerate(views)
+        ]

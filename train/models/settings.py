@@ -1,6 +1,8 @@
 """The settings of the models."""
 
-from unprior.store.settings import Positive, Share
+from typing import ClassVar, Literal
+
+from unprior.store.settings import Positive, Share, Weight
 from unprior.train.settings import ComponentSettings
 
 
@@ -15,3 +17,43 @@ class BackboneSettings(ComponentSettings, frozen=True):
 
     def reads(self, epochs: int) -> tuple[str, ...]:
         return ("features", "vectors")
+
+
+class CountingSettings(ComponentSettings, frozen=True):
+    hidden: Positive = 1024
+    dropout: Share = 0.1
+    encoder: Literal["sentences", "gru", "skipthought"] = "sentences"
+    glove: bool = False
+    """Whether the words of the `gru` encoder start from the `vectors` stage. It is on where the dataset has one."""
+    regress: bool = False
+    """One output, trained by MSE, in place of a class for each count."""
+
+    paper_width: ClassVar[int] = 1024
+
+    def scaled(self, size: int) -> int:
+        """An inner size of the paper's model, in proportion to `hidden`."""
+        return max(2, round(size * self.hidden / self.paper_width))
+
+    def text_stages(self) -> tuple[str, ...]:
+        return ("vectors",) * self.glove if self.encoder == "gru" else (self.encoder,)
+
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        return ("features", *self.text_stages())
+
+
+class QuestionOnlySettings(CountingSettings, frozen=True):
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        return self.text_stages()
+
+
+class ImageOnlySettings(CountingSettings, frozen=True):
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        return ("features",)
+
+
+class ScnSettings(CountingSettings, frozen=True):
+    hidden: Positive = 1500
+    entropy: bool = True
+    entropy_weight: Weight = 1.0
+
+    paper_width: ClassVar[int] = 1500

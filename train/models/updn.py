@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from unprior.train.batches import Images, Texts
 from unprior.train.card import Sizes
 from unprior.train.models.base import Output, SharingModel, View
-from unprior.train.models.layers import NormedLinear, RecurrentEncoder, classifier, fc, masked_softmax
+from unprior.train.models.encoders import RecurrentEncoder
+from unprior.train.models.layers import NormedLinear, classifier, fc, masked_softmax
 from unprior.train.models.settings import BackboneSettings
 
 HEADS = 2
@@ -56,7 +57,10 @@ class UpDn(SharingModel):
             for index, view in enumerate(views)
         ]
         logits = self.classifier(torch.stack(joint))
-        return [Output(logits[index], attention[:, index] / HEADS) for index in range(len(views))]
+        return [
+            Output(logits[index], attention[:, index] / HEADS, question=encoded[view.questions], joint=joint[index])
+            for index, view in enumerate(views)
+        ]
 
     def _normalised(self, joint: Tensor, kinds: int) -> Tensor:
         """Each kind of sample has its own batch statistics, and updates the running ones."""

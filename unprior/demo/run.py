@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unprior import printing
-from unprior.demo import vqa
+from unprior.demo import count, vqa
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
 from unprior.store.progress import say
@@ -33,6 +33,17 @@ DEMOS = {
             "train demo --set train.losses.neg.weight=0",
             "augment demo --set paraphrases.min_similarity=0.9",
             "eval",
+        ),
+    ),
+    "count": Demo(
+        "demo-count",
+        count.write_data,
+        (("q+i", "plain"), ("rcn", "plain"), ("scn", "plain")),
+        (
+            "eval",
+            "train demo-count --model scn --set train.entropy=false",
+            "train demo-count --model counter",
+            "augment demo-count --name demo-cp --set split.scheme=tallyqa-cp",
         ),
     ),
 }

@@ -11,8 +11,9 @@ from unprior.store.files import replacing, write_bytes
 
 
 class World:
-    def __init__(self) -> None:
-        self.rows: dict[str, list[tuple[str, str, str]]] = {"train": [], "test": []}
+    def __init__(self, *more_columns: str) -> None:
+        self._header = ("image", "question", "answer", *more_columns)
+        self.rows: dict[str, list[tuple[object, ...]]] = {"train": [], "test": []}
         self._features: list[str] = []
         self._pictures: dict[str, bytes] = {}
 
@@ -25,7 +26,7 @@ class World:
     def write(self, folder: Path) -> None:
         for side, rows in self.rows.items():
             text = io.StringIO()
-            csv.writer(text).writerows([("image", "question", "answer"), *rows])
+            csv.writer(text).writerows([self._header, *rows])
             write_bytes(folder / f"{side}.csv", text.getvalue().encode())
         write_bytes(folder / "features.tsv", "".join(self._features).encode())
         with replacing(folder / "scenes.zip") as temporary, zipfile.ZipFile(temporary, "w") as archive:

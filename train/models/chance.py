@@ -1,0 +1,60 @@
+"""The random baselines: a count drawn from the histogram of the training split, or of the test split."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from unprior.store.errors import UserError
+from unprior.train.batches import Batch, Images, Texts
+from unprior.train.card import Sizes
+from unprior.train.models.base import Losses, Model, Output, Pretrained, Start
+from unprior.train.settings import ComponentSettings
+
+_CERTAIN = 100.0
+
+
+def _mixed(values: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser: a hash that turns consecutive numbers into unrelated ones."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values
+
+
+class RandomTrain(Model, Pretrained):
+    """A question's draw depends on its id and the seed alone, so it is the same in any batch and in any epoch."""
+
+    histogram: Tensor
+    seed: Tensor
+
+    def __init__(self, settings: ComponentSettings, sizes: Sizes) -> None:
+        super().__init__()
+        self.register_buffer("histogram", torch.ones(sizes.answers, dtype=torch.int64))
+        self.register_buffer("seed", torch.zeros(1, dtype=torch.int64))
+
+    def counts(self, start: Start) -> np.ndarray:
+        return start.corpus.questions.answers[start.rows, 0]
+
+    def start_from(self, start: Start) -> None:
+        self.histogram[:] = torch.from_numpy(np.bincount(self.counts(start), minlength=len(self.histogram)))
+        self.seed += start.seed + 1
+
+    def forward(self, images: Images, questions: Texts) -> Output:
+        assert questions.ids is not None
+        ids, seed, ends = (one.cpu().numpy().view(np.uint64) for one in (questions.ids, self.seed, self.histogram))
+        drawn = np.searchsorted(ends.cumsum(), _mixed(ids + _mixed(seed)) % ends.sum(), side="right")
+        return Output(_CERTAIN * one_hot(torch.from_numpy(drawn), len(ends)).to(self.histogram.device))
+
+    def losses(self, output: Output, batch: Batch) -> Losses:
+        """There is nothing to learn; the log shows the share of wrong draws."""
+        return {"wrong": (output.logits.argmax(dim=1) != batch.answer).float().mean()}
+
+
+class RandomTest(RandomTrain):
+    """The one model that reads the test answers, by its definition."""
+
+    def counts(self, start: Start) -> np.ndarray:
+        test = start.corpus.questions.take(start.corpus.rows("test"))
+        if not test.has_answers:
+            raise UserError("random-test draws from the test split's counts, and this test split has none.")
+        return test.answers[:, 0]

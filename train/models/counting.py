@@ -1,0 +1,44 @@
+"""What the counting models share: a question encoder, and an output that is a class or a number."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss
+
+from unprior.train.batches import Batch
+from unprior.train.card import Sizes
+from unprior.train.models.base import Losses, Model, Output
+from unprior.train.models.encoders import RecurrentEncoder, SkipThoughtEncoder, StoredSentences
+from unprior.train.models.settings import CountingSettings
+
+
+def question_encoder(settings: CountingSettings, sizes: Sizes) -> RecurrentEncoder | StoredSentences:
+    if settings.encoder == "gru":
+        return RecurrentEncoder(nn.GRU, sizes, settings.hidden, settings.dropout)
+    return SkipThoughtEncoder(sizes) if settings.encoder == "skipthought" else StoredSentences(sizes)
+
+
+def regression(value: Tensor, counts: int) -> Output:
+    """A number as an output, whose best class is that number, rounded and clamped."""
+    value = value.float()
+    return Output(
+        -((value.clamp(0, counts - 1)[:, None] - torch.arange(counts, device=value.device)) ** 2), value=value
+    )
+
+
+class CountHead(nn.Linear):
+    """The last layer: a logit for each count or, to regress, one number."""
+
+    def __init__(self, inputs: int, counts: int, regress: bool) -> None:
+        super().__init__(inputs, 1 if regress else counts)
+        self._counts, self._regress = counts, regress
+
+    def forward(self, joint: Tensor) -> Output:  # type: ignore[override]
+        result = super().forward(joint)
+        return (regression(result.squeeze(1), self._counts) if self._regress else Output(result))._replace(joint=joint)
+
+
+class CountingModel(Model):
+    def losses(self, output: Output, batch: Batch) -> Losses:
+        if output.value is not None:
+            return {"mse": mse_loss(output.value, batch.answer.to(output.value.dtype))}
+        return {"count": cross_entropy(output.logits, batch.answer)}

@@ -1,0 +1,72 @@
+"""Question encoders. Each gives (batch, width)."""
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
+
+from unprior.train.batches import Texts
+from unprior.train.card import Sizes
+from unprior.train.models.base import Pretrained, Start
+from unprior.train.vocabulary import PADDING, SKIPTHOUGHT_GRU, SKIPTHOUGHT_UNKNOWN, SPECIAL_WORDS
+
+SKIPTHOUGHT_DROPOUT = 0.25
+
+
+class RecurrentEncoder(Pretrained):
+    """Words through a GRU or an LSTM, which stops at each question's last real token."""
+
+    def __init__(self, cell: type[nn.GRU] | type[nn.LSTM], sizes: Sizes, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.width = hidden
+        self.embedding = nn.Embedding(sizes.words, sizes.word_width, padding_idx=PADDING)
+        self.dropout = nn.Dropout(dropout)
+        self.cell = cell(sizes.word_width, hidden, batch_first=True)
+
+    def start_from(self, start: Start) -> None:
+        """Use pretrained vectors. Other words keep random ones, scaled to match."""
+        weight = self.embedding.weight
+        if rows := [row for row, word in enumerate(start.words) if word in start.vectors]:
+            known = torch.from_numpy(np.stack([start.vectors[start.words[row]] for row in rows])).to(weight)
+            weight *= known.square().mean().sqrt()
+            weight[rows] = known
+        weight[: len(SPECIAL_WORDS)] = 0  # training rarely meets the unknown word, so it should say nothing
+
+    def forward(self, questions: Texts) -> Tensor:
+        """On a CPU, skipping the padding saves more than half the work. On a GPU, fixed shapes matter more."""
+        return self.packed(questions) if questions.tokens.is_cpu else self.padded(questions)
+
+    def packed(self, questions: Texts) -> Tensor:
+        packed = pack_padded_sequence(questions.tokens, questions.lengths, batch_first=True, enforce_sorted=False)
+        _, state = self.cell(packed._replace(data=self.dropout(self.embedding(packed.data))))
+        return (state[0] if isinstance(state, tuple) else state)[0]
+
+    def padded(self, questions: Texts) -> Tensor:
+        states, _ = self.cell(self.dropout(self.embedding(questions.tokens)))
+        return states.take_along_dim(questions.lengths[:, None, None] - 1, dim=1).squeeze(1)
+
+
+class SkipThoughtEncoder(RecurrentEncoder):
+    """Uni-skip-thought: a pretrained GRU, which is fine-tuned, on frozen word vectors."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(nn.GRU, sizes, sizes.sentence_width, SKIPTHOUGHT_DROPOUT)
+        self.embedding.requires_grad_(False)
+
+    def start_from(self, start: Start) -> None:
+        unknown = start.vectors.get(SKIPTHOUGHT_UNKNOWN, np.zeros(self.embedding.embedding_dim, dtype=np.float32))
+        self.embedding.weight[:] = torch.from_numpy(np.stack([start.vectors.get(one, unknown) for one in start.words]))
+        self.cell.load_state_dict(load_file(start.corpus.artifacts["skipthought"].path / SKIPTHOUGHT_GRU))
+
+
+class StoredSentences(nn.Module):
+    """The frozen vectors of the `sentences` stage, scaled from unit length to elements of size 1."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.width = sizes.sentence_width
+
+    def forward(self, questions: Texts) -> Tensor:
+        assert questions.vectors is not None
+        return questions.vectors * self.width**0.5

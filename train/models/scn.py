@@ -1,0 +1,64 @@
+"""SCN, the Spatial Counting Network (Dancette et al.): a score for each region, and their sum as the count."""
+
+import math
+
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from unprior.train.batches import Batch, Images, Texts
+from unprior.train.card import Sizes
+from unprior.train.models.base import Losses, Output
+from unprior.train.models.counting import CountingModel, question_encoder, regression
+from unprior.train.models.layers import binary_entropy
+from unprior.train.models.settings import ScnSettings
+
+
+class MlbFusion(nn.Module):
+    """Project both, multiply, signed square root, unit length, linear back."""
+
+    def __init__(self, width: int, inner: int, dropout: float) -> None:
+        super().__init__()
+        self.region = nn.Sequential(nn.Linear(width, inner), nn.Dropout(dropout))
+        self.question = nn.Sequential(nn.Linear(width, inner), nn.Dropout(dropout))
+        self.out = nn.Linear(inner, width)
+
+    def forward(self, regions: Tensor, question: Tensor) -> Tensor:
+        product = (self.region(regions) * self.question(question)).float()
+        rooted = product.relu().sqrt() - (-product).relu().sqrt()  # unlike sign(x)·√|x|, this has a gradient at 0
+        return self.out(normalize(rooted, dim=-1))
+
+
+def entropy_loss(logits: Tensor, mask: Tensor) -> Tensor:
+    """The mean binary entropy of the real regions' scores, in bits."""
+    return ((binary_entropy(logits) * mask).sum(dim=1) / mask.sum(dim=1)).mean() / math.log(2)
+
+
+class Scn(CountingModel):
+    def __init__(self, settings: ScnSettings, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.counts = settings, sizes.answers
+        width, inner = settings.hidden, settings.scaled(768)
+        self.encoder = question_encoder(settings, sizes)
+        self.region, self.box = nn.Linear(sizes.region_width, width), nn.Linear(4, width)
+        self.question = nn.Linear(self.encoder.width, width)
+        self.fusion = MlbFusion(width, inner, settings.dropout)
+        self.attention = nn.TransformerEncoderLayer(
+            width, 1, settings.scaled(500), settings.dropout, activation="gelu", batch_first=True
+        )
+        self.score = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, inner), nn.GELU(), nn.LayerNorm(inner), nn.Linear(inner, 1)
+        )
+
+    def forward(self, images: Images, questions: Texts) -> Output:
+        question = self.question(self.encoder(questions))[:, None]
+        fused = self.fusion(self.region(images.regions) + self.box(images.boxes), question)
+        logits = self.score(self.attention(fused, src_key_padding_mask=~images.mask) * question).squeeze(-1).float()
+        scores = logits.sigmoid() * images.mask
+        return regression(scores.sum(dim=1), self.counts)._replace(region_scores=scores, region_logits=logits)
+
+    def losses(self, output: Output, batch: Batch) -> Losses:
+        losses = super().losses(output, batch)
+        if self.settings.entropy:
+            assert output.region_logits is not None
+            losses["entropy"] = self.settings.entropy_weight * entropy_loss(output.region_logits, batch.images.mask)
+        return losses
