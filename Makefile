@@ -15,7 +15,7 @@ switch = $(if $(filter-out 0 false no,$($(1))),$(2))
 STORE_OPTION = $(call argument,STORE,--store)
 SET_OPTIONS = $(foreach setting,$(value SET),--set $(call quote,$(setting)))
 
-.PHONY: help setup setup-train demo augment train eval test lint
+.PHONY: help setup setup-train demo augment train eval bench bench-gpu test lint
 .DELETE_ON_ERROR:
 
 help:
@@ -23,6 +23,7 @@ help:
 	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= STAGE= FORCE=1 SET=]"
 	@echo "make train MODEL=updn      train on it        [METHOD= DATASET= SEED= OUT= SET=]"
 	@echo "make eval                  score the last run [RUN= SPLIT=]"
+	@echo "make bench, make bench-gpu measure the speed  [BENCH=names]"
 	@echo "make test, make lint       check the project"
 	@echo "make setup, setup-train    install everything, or only what the trainer needs"
 
@@ -54,7 +55,7 @@ demo: setup
 augment: setup
 	@$(UNPRIOR) augment $(call argument,RECIPE) $(call argument,DATA,--data) $(call argument,DATASET,--name) \
 		$(call argument,STAGE,--stage) $(call switch,FORCE,--force) $(call switch,DRY_RUN,--dry-run) \
-		$(SET_OPTIONS) $(STORE_OPTION)
+		$(call argument,DASK,--dask) $(SET_OPTIONS) $(STORE_OPTION)
 
 train: setup-train
 	@$(UNPRIOR) train $(call argument,DATASET) $(call argument,MODEL,--model) $(call argument,METHOD,--method) \
@@ -63,6 +64,12 @@ train: setup-train
 eval: setup-train
 	@$(UNPRIOR) eval $(call argument,RUN) $(call argument,DATASET,--dataset) $(call argument,SPLIT,--split) \
 		$(STORE_OPTION)
+
+bench: setup
+	@$(VENV)/bin/python benchmarks/speed.py $(BENCH) $(call argument,DATA,--data)
+
+bench-gpu: setup-train
+	@$(VENV)/bin/python benchmarks/gpu.py
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest

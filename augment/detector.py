@@ -2,15 +2,19 @@
 
 import json
 import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from unprior.augment.batching import BatchSize, chunks, on_each_core
 from unprior.augment.hub import Pretrained, loading
-from unprior.store.features import Regions
+from unprior.augment.layouts.base import Raw
 from unprior.train.devices import choose_device
 
 if TYPE_CHECKING:
@@ -70,32 +74,64 @@ def pool(grid: Tensor, boxes: Tensor) -> Tensor:
     return (down[:, :, None] * across[:, None, :]).flatten(1) @ grid.flatten(1).T
 
 
+class Resized(NamedTuple):
+    pixels: np.ndarray
+    size: tuple[int, int]
+    """The photo's own width and height."""
+
+
 class Detector:
     """The best boxes, each with the backbone's last map pooled over it, joined to the decoder's state for it."""
 
     def __init__(self, model: Pretrained, size: int, regions: int, device: str = "auto") -> None:
         self._size, self._regions, self._device = size, regions, choose_device(device)
+        self._batch = BatchSize(1 if self._device.type == "cpu" else 32)
         with loading(model) as folder:
             self._model = _load(folder).to(self._device)
-        self._grid = torch.empty(0)
-        self._model.model.input_projection.register_forward_pre_hook(self._keep_grid)
+        self._kept = threading.local()
+        self._model.model.input_projection.register_forward_pre_hook(self._keep_grids)
 
-    def _keep_grid(self, _: torch.nn.Module, inputs: tuple[Tensor]) -> None:
-        self._grid = inputs[0][0]
+    def _keep_grids(self, _: torch.nn.Module, inputs: tuple[Tensor]) -> None:
+        self._kept.grids = inputs[0]
 
-    @torch.inference_mode()
-    def __call__(self, identifier: str, photo: "Image") -> Regions:
-        """One photo at a time: padding a batch to one size would make a photo's features depend on its neighbours."""
+    def resized(self, photo: "Image") -> Resized:
         from PIL.Image import Resampling
 
         scale = min(self._size / min(photo.size), self._size * _LONG_SIDE / max(photo.size))
         width, height = (max(1, round(side * scale)) for side in photo.size)
-        pixels = torch.from_numpy(np.array(photo.resize((width, height), Resampling.BILINEAR))).permute(2, 0, 1)
-        output = self._model(pixel_values=((pixels / 255 - _MEAN) / _DEVIATION)[None].to(self._device))
-        confidence = output.logits[0].softmax(dim=-1)[:, :-1].amax(dim=-1)  # the last class is "no object"
-        best = confidence.argsort(descending=True, stable=True)[: self._regions]
-        centres, sides = output.pred_boxes[0, best].split(2, dim=1)
-        boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=1).clamp(0, 1)
-        features = torch.cat([pool(self._grid, boxes), output.last_hidden_state[0, best]], dim=1)
-        in_pixels = boxes.cpu() * torch.tensor(photo.size * 2)
-        return Regions(identifier, photo.size, in_pixels.numpy(), features.cpu().numpy())
+        return Resized(np.array(photo.resize((width, height), Resampling.BILINEAR)), photo.size)
+
+    def detect(self, photos: Sequence[Resized], advance: Callable[[int], None] = lambda _: None) -> list[Raw]:
+        """A batch holds photos of one shape: padding would make a photo's features depend on its neighbours."""
+        alike = defaultdict(list)
+        for row, photo in enumerate(photos):
+            alike[photo.pixels.shape].append(row)
+        found: dict[int, Raw] = {}
+
+        def of_rows(rows: Sequence[int]) -> None:
+            found.update(zip(rows, self._detect([photos[row] for row in rows]), strict=True))
+            advance(len(rows))
+
+        def of_the_rest(size: int) -> None:
+            batches = [
+                part for rows in alike.values() for part in chunks([one for one in rows if one not in found], size)
+            ]
+            list((on_each_core if self._device.type == "cpu" else map)(of_rows, batches))
+
+        self._batch.call(of_the_rest)
+        return [found[row] for row in range(len(photos))]
+
+    @torch.inference_mode()
+    def _detect(self, photos: Sequence[Resized]) -> list[Raw]:
+        pixels = torch.from_numpy(np.stack([photo.pixels for photo in photos])).to(self._device).permute(0, 3, 1, 2)
+        output = self._model(pixel_values=(pixels / 255 - _MEAN.to(self._device)) / _DEVIATION.to(self._device))
+        found = []
+        for row, photo in enumerate(photos):
+            confidence = output.logits[row].softmax(dim=-1)[:, :-1].amax(dim=-1)  # the last class is "no object"
+            best = confidence.argsort(descending=True, stable=True)[: self._regions]
+            centres, sides = output.pred_boxes[row, best].split(2, dim=1)
+            boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=1).clamp(0, 1)
+            features = torch.cat([pool(self._kept.grids[row], boxes), output.last_hidden_state[row, best]], dim=1)
+            in_pixels = boxes.cpu() * torch.tensor(photo.size * 2)
+            found.append(Raw("", features.cpu().numpy(), in_pixels.numpy(), photo.size))
+        return found

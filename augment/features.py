@@ -1,33 +1,37 @@
-"""The `features` stage: region vectors from published files, or from photos."""
+"""The `features` stage, from published files. `extraction` makes it from photos."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
-from unprior.augment.feature_shards import Found, Shard, checked, join_shards, repeated_image
-from unprior.augment.hub import Pretrained
-from unprior.augment.readers.bottom_up import parse_line, tsv_members
-from unprior.augment.readers.photos import list_photos, open_photos
-from unprior.store.archives import Member
+from unprior.augment.feature_shards import SKIP_ADVICE, Found, Shard, checked, join_shards
+from unprior.augment.layouts.base import Ambiguous, Hints, Layout, Record
+from unprior.augment.layouts.recognition import recognise
 from unprior.store.artifacts import Statistics
 from unprior.store.errors import UserError
-from unprior.store.images import ImageId, image_id
+from unprior.store.images import image_id
 from unprior.store.progress import progress
 from unprior.store.settings import Device, Files, Positive, Settings, SourceFile
 
-LINES_IN_A_SHARD = 256
-PHOTOS_IN_A_SHARD = 64
+BYTES_IN_A_SHARD = 32 << 20
+_THREADS = 4  # decoding releases the interpreter's lock; more threads than this wait for the one that reads
+_RECORDS_TO_CHECK = 8
 
 
 class FeatureSettings(Settings, frozen=True):
     files: Files = ()
     photos: Files = ()
-    size: Annotated[int, msgspec.Meta(ge=32)] = 800
+    size: Annotated[int, msgspec.Meta(ge=32, le=4096)] = 800
     regions: Positive = 36
+    """How many boxes of a photo are kept, and how many regions a block of MIO has."""
     detector: str = "facebook/detr-resnet-50"
+    axes: Literal["auto", "regions-first", "width-first"] = "auto"
+    bad_rows: Literal["error", "skip"] = "error"
     missing: Literal["error", "skip"] = "error"
     device: Device = "auto"
 
@@ -36,72 +40,63 @@ class FeatureSettings(Settings, frozen=True):
             raise ValueError("give `files` or `photos`, not both (`files = []` clears those of an extended recipe)")
 
 
-def _parsed(member: Member, lines: Sequence[tuple[int, bytes]], source: str | None) -> Iterator[Found]:
-    for number, line in lines:
-        where = f"{member}, line {number}"
+def layouts_of(files: Sequence[SourceFile], settings: FeatureSettings) -> list[tuple[Layout, str | None]]:
+    """Each set of features in the files, with its source."""
+    hints = Hints(settings.axes, settings.regions, [Path(file.path) for file in files])
+    if found := [(layout, file.source) for file in files for layout in recognise(Path(file.path), hints)]:
+        return found
+    raise UserError(f"{files[0].path} only goes with a file of features. List that one under features.files.")
+
+
+def _decoded(records: Iterable[Record], source: str | None, skip_bad: bool) -> Iterator[Found | str]:
+    for record in records:
         try:
-            regions = parse_line(line)
-        except ValueError as error:
-            raise UserError(f"{where}: {error}.") from None
-        if regions:
-            yield checked(regions, image_id(regions.id, source), where)
+            if raw := record.load():
+                yield checked(raw, image_id(raw.name, source), record.where)
+        except Ambiguous as error:
+            raise UserError(f"{record.where}: {error}.") from None
+        except (ValueError, TypeError, IndexError, OverflowError, UserError) as error:
+            reason = str(error) if isinstance(error, UserError) else f"{record.where}: {str(error).rstrip('.')}"
+            reason += "." * (not reason.endswith((".", "?")))
+            if not skip_bad:
+                raise UserError(f"{reason}\n{SKIP_ADVICE}") from None
+            yield reason
 
 
-def check_feature_file(file: SourceFile) -> None:
-    """Read the first lines, so that a file of another layout is refused before any long work."""
-    for member in tsv_members(Path(file.path)):
-        with member.open() as stream:
-            if not list(_parsed(member, list(islice(enumerate(stream, 1), 8)), file.source)):
-                raise UserError(f"{member} holds no features.")
+def check_features(files: Sequence[SourceFile], settings: FeatureSettings) -> None:
+    """Read the first records, so that a file of another kind is refused before any long work."""
+    for layout, source in layouts_of(files, settings):
+        if not list(_decoded(islice(layout.records(), _RECORDS_TO_CHECK), source, settings.bad_rows == "skip")):
+            raise UserError(f"{layout.path} holds no features.")
 
 
-def import_features(files: Sequence[SourceFile], out: Path, shard_folder: Path) -> Statistics:
-    """Stream bottom-up TSV files into `out`."""
-    parts = [(member, file.source) for file in files for member in tsv_members(Path(file.path))]
-    shards: list[Shard] = []
-    with progress("features", sum(member.size() for member, _ in parts)) as advance:
-        for member, source in parts:
-            with member.open() as stream:
-                numbered = enumerate(stream, 1)
-                while lines := list(islice(numbered, LINES_IN_A_SHARD)):
-                    shards.append(Shard(shard_folder, str(len(shards))))
-                    if not shards[-1].is_done:
-                        shards[-1].write(list(_parsed(member, lines, source)))
-                    advance(sum(len(line) for _, line in lines))
-        return join_shards(shards, out)
+def _in_shards(records: Iterable[Record]) -> Iterator[tuple[list[Record], int]]:
+    batch, weight = [], 0
+    for record in records:
+        batch.append(record)
+        if (weight := weight + record.weight) >= BYTES_IN_A_SHARD:
+            yield batch, weight
+            batch, weight = [], 0
+    yield batch, weight
 
 
-def find_photos(folders: Sequence[SourceFile]) -> dict[ImageId, Member]:
-    """Every photo in the folders and zips, sorted by id."""
-    photos: dict[str, tuple[ImageId, Member]] = {}
-    for folder in folders:
-        for name, member in list_photos(Path(folder.path)).items():
-            image = image_id(name, folder.source)
-            if image.id in photos:
-                raise repeated_image(image.id, photos[image.id][1], member)
-            photos[image.id] = image, member
-    return dict(photos[identifier] for identifier in sorted(photos))
-
-
-def extract_features(
-    photos: dict[ImageId, Member], settings: FeatureSettings, model: Pretrained, out: Path, shard_folder: Path
+def import_features(
+    files: Sequence[SourceFile], out: Path, shard_folder: Path, settings: FeatureSettings | None = None
 ) -> Statistics:
-    """Take each photo through the detector, into `out`."""
-    from unprior.augment.detector import Detector
-
-    def extracted(images: list[ImageId], advance: Callable[[int], None]) -> Iterator[Found]:
-        for image, photo in zip(images, open_photos([photos[image] for image in images]), strict=True):
-            yield checked(detect(image.id, photo), image, str(photos[image]))
-            advance(1)
-
-    detect = Detector(model, settings.size, settings.regions, settings.device)
-    images, shards = list(photos), []
-    with progress("features", len(images)) as advance:
-        for start in range(0, len(images), PHOTOS_IN_A_SHARD):
-            batch = images[start : start + PHOTOS_IN_A_SHARD]
-            shards.append(Shard(shard_folder, str(start)))
-            if shards[-1].is_done:
-                advance(len(batch))
-            else:
-                shards[-1].write(list(extracted(batch, advance)))
-        return join_shards(shards, out)
+    """Stream files of any layout into `out`. Memory holds a few shards, whatever the files' size."""
+    settings = settings or FeatureSettings()
+    layouts, skip_bad = layouts_of(files, settings), settings.bad_rows == "skip"
+    shards: list[Shard] = []
+    writing: deque[Future[None]] = deque()
+    with progress("features", sum(one.weight() for one, _ in layouts)) as advance, ThreadPoolExecutor(_THREADS) as pool:
+        for layout, source in layouts:
+            for records, weight in _in_shards(layout.records()):
+                shards.append(Shard(shard_folder, str(len(shards))))
+                if not shards[-1].is_done:
+                    writing.append(pool.submit(shards[-1].write, _decoded(records, source, skip_bad)))
+                if len(writing) > _THREADS:
+                    writing.popleft().result()
+                advance(weight)
+        for future in writing:
+            future.result()
+        return join_shards(shards, out, skip_bad)

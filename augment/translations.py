@@ -1,13 +1,16 @@
 """The `translations` stage: candidates for each distinct training text, through French and German and back."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 import numpy as np
 
+from unprior.augment.batching import chunks
 from unprior.augment.hub import Pretrained
+from unprior.augment.shards import Advance, Job, Runner, run_here
 from unprior.augment.translator import Translator
 from unprior.eval.text import words
 from unprior.store.artifacts import Statistics
@@ -72,6 +75,20 @@ class BackTranslator:
         return candidates
 
 
+@dataclass(frozen=True)
+class Translation:
+    settings: TranslationSettings
+    models: Mapping[str, Pretrained]
+    cache: Path
+
+    def load(self) -> BackTranslator:
+        return BackTranslator(self.settings, self.models, self.cache)
+
+    def run(self, translate: BackTranslator, shard: tuple[Path, Sequence[str]], advance: Advance) -> None:
+        path, originals = shard
+        write_bytes(path, msgspec.json.encode(dict(zip(originals, translate(originals, advance), strict=True))))
+
+
 def read_translations(folder: Path) -> dict[str, Candidates]:
     table = {name: column.tolist() for name, column in read_table(folder).items()}
     return {text: {pivot: table[pivot][row] for pivot in PIVOTS} for row, text in enumerate(table["text"])}
@@ -85,6 +102,7 @@ def build_translations(
     shards: Path,
     cache: Path,
     earlier: Iterable[Path] = (),
+    run: Runner = run_here,
 ) -> Statistics:
     """Translate those of `originals` that neither `shards` nor the `earlier` artifacts of the same models hold."""
     wanted = set(originals)
@@ -96,14 +114,12 @@ def build_translations(
     # Texts of like length share a shard, which fills the translator's batches.
     todo = sorted(wanted - set(known), key=lambda text: (len(text), text))
     steps = len(DIRECTIONS)
+    parts = {shards.absolute() / f"{digest(part)}.json": part for part in chunks(todo, SHARD_SIZE)}
     with progress("translations", steps * len(wanted), steps * (len(wanted) - len(todo))) as advance:
-        translate = BackTranslator(settings, models, cache) if todo else None
-        for start in range(0, len(todo), SHARD_SIZE):
-            assert translate is not None
-            batch = todo[start : start + SHARD_SIZE]
-            done = dict(zip(batch, translate(batch, advance), strict=True))
-            write_bytes(shards / f"{digest(batch)}.json", msgspec.json.encode(done))
-            known |= done
+        jobs = [Job((path, part), steps * len(part)) for path, part in parts.items()]
+        run(Translation(settings, models, cache.absolute()), jobs, advance)
+    for path in parts:
+        known |= read_json(path, dict[str, Candidates])
     ordered = sorted(wanted)
     columns = {pivot: texts([known[text][pivot] for text in ordered]).reshape(-1, settings.beams) for pivot in PIVOTS}
     write_table(out, {"text": texts(ordered), **columns})

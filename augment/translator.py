@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from unprior.augment.batching import BatchSize
 from unprior.augment.hub import Pretrained, loading
 
 LANGUAGES = {"en": "English", "fr": "French", "de": "German"}
@@ -44,7 +45,7 @@ class Translator:
         kind, _, index = device.partition(":")
         if kind == "auto":
             kind = "cuda" if ctranslate2.get_cuda_device_count() else "cpu"
-        self._batch_size = 32 if kind == "cpu" else 512
+        self._batch = BatchSize(32 if kind == "cpu" else 512)
         with loading(model) as folder, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -68,6 +69,11 @@ class Translator:
         A batch holds inputs of one length. So nothing is padded, and the cap on the output's length, which stops a
         model that rambles, depends on the text alone.
         """
+        return self._batch.call(lambda size: self._translate(texts, beams, size, advance))
+
+    def _translate(
+        self, texts: Sequence[str], beams: int, size: int, advance: Callable[[int], None]
+    ) -> list[list[str]]:
         prompts = [self._prompt + text for text in texts]
         encoded = self._tokenizer(prompts, truncation=True, max_length=_LONGEST_INPUT)["input_ids"] if texts else []
         by_length = defaultdict(list)
@@ -80,7 +86,7 @@ class Translator:
                 beam_size=beams,
                 num_hypotheses=beams,
                 max_decoding_length=2 * (length - self._prompt_length) + 6,
-                max_batch_size=self._batch_size,
+                max_batch_size=size,
                 asynchronous=True,
             )
             pending += zip(rows, results, strict=True)

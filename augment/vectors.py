@@ -1,10 +1,11 @@
 """The `vectors` stage: GloVe as a table."""
 
-import io
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from unprior.store import limits
 from unprior.store.archives import Member, members
 from unprior.store.artifacts import Statistics
 from unprior.store.errors import UserError, examples
@@ -34,24 +35,21 @@ def read_glove(member: Member, most_lines: int | None = None) -> dict[str, np.nd
     """Each word's vector. The first line tells the width, because later tokens may hold blanks."""
     vectors: dict[str, np.ndarray] = {}
     width = 0
-    with member.open() as stream:
-        for number, line in enumerate(io.BufferedReader(stream), 1):  # type: ignore[type-var]
-            if most_lines and number > most_lines:
-                break
-            try:
-                text = line.decode("utf-8-sig").rstrip("\r\n ")
-                if not text or (number == 1 and text.count(" ") == 1 and text.replace(" ", "").isdigit()):
-                    continue  # a blank line, or word2vec's header
-                width = width or text.count(" ")
-                word, *numbers = text.rsplit(" ", width)
-                if not width or len(numbers) != width:
-                    raise ValueError(f"{len(numbers)} numbers after the word" + f", not {width}" * bool(width))
-                vector = np.array(numbers, dtype=np.float32)
-                if not np.isfinite(vector).all():
-                    raise ValueError("a number is NaN or infinite")
-            except ValueError as error:
-                raise UserError(f"{member}, line {number}: {error}.") from None
-            vectors.setdefault(word, vector)
+    for number, line in enumerate(islice(member.lines(limits.TABLE_LINE_BYTES), most_lines), 1):
+        try:
+            text = line.decode("utf-8-sig").rstrip("\r\n ")
+            if not text or (number == 1 and text.count(" ") == 1 and text.replace(" ", "").isdigit()):
+                continue  # a blank line, or word2vec's header
+            width = width or text.count(" ")
+            word, *numbers = text.rsplit(" ", width)
+            if not width or len(numbers) != width:
+                raise ValueError(f"{len(numbers)} numbers after the word" + f", not {width}" * bool(width))
+            vector = np.array(numbers, dtype=np.float32)
+            if not np.isfinite(vector).all():
+                raise ValueError("a number is NaN or infinite")
+        except ValueError as error:
+            raise UserError(f"{member}, line {number}: {error}.") from None
+        vectors.setdefault(word, vector)
     if not vectors:
         raise UserError(f"{member} holds no vectors.")
     return vectors

@@ -1,9 +1,12 @@
 """`augment`: build what a recipe's dataset lacks."""
 
+from contextlib import nullcontext
 from typing import Literal
 
 import msgspec
 
+from unprior.augment.shards import run_here
+from unprior.flows.cluster import connect
 from unprior.flows.plan import Plan
 from unprior.flows.recipe import Recipe
 from unprior.store.datasets import Samples
@@ -23,7 +26,12 @@ class Report(msgspec.Struct, frozen=True):
 
 
 def augment(
-    recipe: Recipe, store: Store, stage: str | None = None, force: bool = False, dry_run: bool = False
+    recipe: Recipe,
+    store: Store,
+    stage: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    dask: str | None = None,
 ) -> Report:
     """The store decides what is cached. Prefect is imported and started only if something is left to run."""
     plan = Plan(recipe, store, stage, force)
@@ -33,10 +41,10 @@ def augment(
             plan.check()
             from unprior.flows.server import prefect_api
 
-            with prefect_api():
+            with prefect_api(), connect(dask) if dask else nullcontext() as cluster:
                 from unprior.flows.flow import run_flow
 
-                run_flow(plan)
+                run_flow(plan, cluster.run if cluster else run_here)
         plan.adopt_others()
     dataset = plan.dataset()
     if not dry_run:

@@ -53,7 +53,9 @@ class TranslationsStage(Stage):
         ]
         earlier = [] if self.is_forced else [folder for folder in dict.fromkeys(same) if not damage(folder)]
         originals = training_texts(*_questions_and_split(inputs))
-        return build_translations(originals, self.settings, self._models, out, shards, self.store.cache, earlier)
+        return build_translations(
+            originals, self.settings, self._models, out, shards, self.store.cache, earlier, self.runner
+        )
 
 
 class ParaphrasesStage(Stage):
@@ -131,5 +133,4 @@ class RegionsStage(Stage):
         return {}
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
-        corpus = Corpus(inputs, self.recipe.skip_missing)
-        return build_regions(corpus, inputs["teacher"].path, self.settings, out, shards)
+        return build_regions(inputs, self.recipe.skip_missing, self.settings, out, shards, self.runner)

@@ -6,6 +6,7 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
+from unprior.augment.shards import Runner
 from unprior.flows.plan import Plan
 from unprior.store.errors import UserError
 from unprior.store.progress import say
@@ -18,12 +19,12 @@ def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
     return worthwhile
 
 
-def run_flow(plan: Plan) -> None:
+def run_flow(plan: Plan, runner: Runner) -> None:
     # Prefect's own cache goes by a path's name and not its content, so it stays off. The tasks are given only a
     # name, because Prefect walks through every argument.
     @task(task_run_name="{stage}", cache_policy=NO_CACHE, persist_result=False, retries=1, retry_condition_fn=_may_pass)
     def build(stage: str) -> None:
-        plan.build(stage)
+        plan.build(stage, runner)
 
     @flow(name="unprior-augment", persist_result=False)
     def augment() -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from unprior.augment import features, vectors
+from unprior.augment import extraction, features, vectors
 from unprior.augment.hub import Pretrained
 from unprior.augment.questions import QuestionSettings, build_questions, read_questions
-from unprior.augment.readers.photos import open_photos
+from unprior.augment.readers.photos import open_photo
 from unprior.augment.split import SplitSettings, build_split
 from unprior.flows.stage import Inputs, Stage
 from unprior.store.archives import Member
@@ -83,31 +83,39 @@ class FeaturesStage(Stage):
 
     @cached_property
     def photos(self) -> dict[ImageId, Member]:
-        return features.find_photos(self._files) if self.settings.photos else {}
+        return extraction.find_photos(self._files) if self.settings.photos else {}
 
     def identify(self) -> Table:
         if not self._files:
             raise UserError("The recipe has no features. Give it [features] files = [...] or photos = [...].")
         self.sources.require([file.path for file in self._named])
-        listed = [[self.sources.checksum(Path(file.path), is_photo), file.source] for file in self._files]
-        if self.settings.files:
-            return {"files": listed}
         size, regions = self.settings.size, self.settings.regions
+        if self.settings.files:
+            listed = [
+                [
+                    self.sources.checksum(layout.path, layout.reads),
+                    *map(self.sources.checksum, layout.companions()),
+                    source,
+                ]
+                + [layout.path.name] * (layout.path.suffix in (".npz", ".npy", ".pth"))  # which is then the image's id
+                for layout, source in features.layouts_of(self._files, self.settings)
+            ]
+            return {"files": listed, "regions": regions, "axes": self.settings.axes, "bad_rows": self.settings.bad_rows}
+        listed = [[self.sources.checksum(Path(file.path), is_photo), file.source] for file in self._files]
         return {"photos": listed, "detector": self._detector.revision, "size": size, "regions": regions}
 
     def check(self) -> None:
         if self.settings.files:
-            for file in self._files:
-                features.check_feature_file(file)
+            features.check_features(self._files, self.settings)
         else:
-            for _ in open_photos(list(self.photos.values()), decode=False):
-                pass
+            for photo in self.photos.values():
+                open_photo(photo, decode=False)
             self._detector.folder()
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         if self.settings.files:
-            return features.import_features(self._files, out, shards)
-        return features.extract_features(self.photos, self.settings, self._detector, out, shards)
+            return features.import_features(self._files, out, shards, self.settings)
+        return extraction.extract_features(self.photos, self.settings, self._detector, out, shards, self.runner)
 
 
 class VectorsStage(Stage):

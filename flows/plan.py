@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from unprior.augment.shards import Runner, run_here
 from unprior.flows.graph import GRAPHS, with_inputs
 from unprior.flows.input_stages import FeaturesStage, QuestionsStage
 from unprior.flows.recipe import Recipe
@@ -135,8 +136,9 @@ class Plan:
             rows = match_images(questions, ids, sum(image.bare for image in stage.photos))
             check_coverage(questions, rows, ids, self.recipe.skip_missing)
 
-    def build(self, name: str) -> None:
+    def build(self, name: str, runner: Runner = run_here) -> None:
         stage = self.stages[name]
+        stage.runner = runner
         inputs = {one: self.store.open(self.records[one]) for one in stage.inputs}
         with self._timing(name):
             self.records[name], is_new = self.store.build(

@@ -48,7 +48,7 @@ class Sources:
         if (folder := self._recipe.locate(name)).is_dir():
             if not (folder / "config.json").is_file():
                 raise UserError(f"{folder} is no model: it has no config.json.")
-            return Pretrained(str(folder), self.checksum(folder), is_local=True)
+            return Pretrained(str(folder.absolute()), self.checksum(folder), is_local=True)
         if name.startswith((".", "/", "~")):
             self.require([name])
         if name not in self.revisions:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
+from unprior.augment.shards import Runner, run_here
 from unprior.flows.recipe import Recipe
 from unprior.flows.sources import Sources
 from unprior.store.artifacts import Artifact, Statistics
@@ -21,6 +22,8 @@ class Stage:
 
     def __init__(self, recipe: Recipe, sources: Sources, store: Store, is_forced: bool = False) -> None:
         self.recipe, self.sources, self.store, self.is_forced = recipe, sources, store, is_forced
+        self.runner: Runner = run_here
+        """Where its shards run."""
         self.configure(recipe.table(self.name))
 
     def configure(self, table: Table) -> None:

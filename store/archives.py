@@ -1,16 +1,22 @@
 """Streaming a user's file, whether it is plain, gzipped or zipped."""
 
 import gzip
+import io
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
+from unprior.store import limits
 from unprior.store.errors import UserError
+
+_CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -32,29 +38,60 @@ class Member:
     def open(self) -> Iterator[IO[bytes]]:
         with _readable(self):
             if self.inner:
-                with zipfile.ZipFile(self.path) as archive, archive.open(self.inner) as stream:
+                with _archive(self.path).open(self.inner) as stream:
                     yield stream
             else:
                 with (gzip.open if self.path.suffix.lower() == ".gz" else open)(self.path, "rb") as file:
                     yield cast(IO[bytes], file)
 
-    def read(self) -> bytes:
+    def lines(self, longest: int) -> Iterator[bytes]:
+        if self.size() > limits.STREAMED_FILE_BYTES:
+            raise limits.too_large(self, "the unpacked size", limits.STREAMED_FILE_BYTES)
+        with self.open() as stream:
+            buffered = io.BufferedReader(cast(io.RawIOBase, stream), _CHUNK)
+            for number, line in enumerate(iter(lambda: buffered.readline(longest + 1), b""), 1):
+                if len(line) > longest:
+                    raise limits.too_large(f"{self}, line {number}", "the line", longest)
+                yield line
+
+    def read(self, limit: int = limits.WHOLE_FILE_BYTES, longest_line: int | None = None) -> bytes:
+        """The whole content. It is measured first, a piece at a time, so that a refusal takes little memory."""
+        size = self.size()
+        if size <= limit and (longest_line or self.path.suffix.lower() == ".gz"):
+            size, line, number = 0, 0, 1
+            with self.open() as stream:
+                while size <= limit and (chunk := stream.read(_CHUNK)):
+                    size, end = size + len(chunk), max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+                    line, number = len(chunk) - end if end >= 0 else line + len(chunk), number + chunk.count(b"\n")
+                    if longest_line and line > longest_line:
+                        raise limits.too_large(f"{self}, line {number}", "the line", longest_line)
+        if size > limit:
+            raise limits.too_large(self, "the unpacked size", limit)
         with self.open() as stream:
             return stream.read()
 
-    def text(self) -> str:
+    def text(self, longest_line: int | None = None) -> str:
         try:
-            return self.read().decode("utf-8-sig")
+            return self.read(longest_line=longest_line).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise UserError(f"{self}, line {line}: not UTF-8 text. Save the file with the UTF-8 encoding.") from None
 
     def size(self) -> int:
         """The content's length in bytes; for gzip, which does not record it, the file's."""
-        if self.inner:
-            with zipfile.ZipFile(self.path) as archive:
-                return archive.getinfo(self.inner).file_size
-        return self.path.stat().st_size
+        return _archive(self.path).getinfo(self.inner).file_size if self.inner else self.path.stat().st_size
+
+
+@lru_cache(maxsize=8)
+def _opened(path: Path, *_stamp: int) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)
+
+
+def _archive(path: Path) -> zipfile.ZipFile:
+    """A zip, kept open: listing a large one takes longer than reading a photo from it."""
+    status = path.stat()
+    with _readable(path):
+        return _opened(path.absolute(), status.st_ino, status.st_size, status.st_ctime_ns, os.getpid())
 
 
 @contextmanager
@@ -63,6 +100,16 @@ def _readable(what: object) -> Iterator[None]:
         yield
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise UserError(f"{what} cannot be unpacked: {error}. Is the download complete?") from None
+
+
+def names_in(path: Path) -> list[str]:
+    """The names of a zip's files, or any other file's own name."""
+    if path.suffix.lower() != ".zip":
+        return [path.name]
+    entries = [entry for entry in _archive(path).infolist() if not is_hidden(entry.filename)]
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise UserError(f"{path} is locked with a password. Unpack it first.")
+    return sorted(entry.filename for entry in entries)
 
 
 def is_hidden(name: str) -> bool:
@@ -76,8 +123,6 @@ def members(path: Path, pattern: str) -> list[Member]:
         raise UserError(f"{path} is a folder, not a file." if path.is_dir() else f"{path} does not exist.")
     if path.suffix.lower() != ".zip":
         return [Member(path)]
-    with _readable(path), zipfile.ZipFile(path) as archive:
-        names = sorted(name for name in archive.namelist() if not is_hidden(name))
-    if wanted := [Member(path, name) for name in names if re.search(pattern, name, re.IGNORECASE)]:
+    if wanted := [Member(path, name) for name in names_in(path) if re.search(pattern, name, re.IGNORECASE)]:
         return wanted
     raise UserError(f"{path} holds no file of the expected kind (a name that matches {pattern}).")

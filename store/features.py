@@ -69,6 +69,11 @@ class Features:
     def width(self) -> int:
         return int(self.features.shape[1])
 
+    @property
+    def has_boxes(self) -> bool:
+        """An image from a layout without boxes has the size 0 by 0."""
+        return bool(self.sizes.all())
+
     def rows_for(self, questions: Questions, skip_missing: bool) -> np.ndarray:
         """Each question's image. One without features is an error or, with `skip_missing`, -1."""
         rows = match_images(questions, self.ids, self._bare)

@@ -16,6 +16,15 @@ def say(message: str) -> None:
 
 
 @contextmanager
+def silenced(is_silent: bool = True) -> Iterator[None]:
+    before, _console.quiet = _console.quiet, _console.quiet or is_silent
+    try:
+        yield
+    finally:
+        _console.quiet = before
+
+
+@contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar for `total` units of work, and yield the function that advances it."""
     columns = (

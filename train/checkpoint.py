@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from unprior.eval.vqa import Metrics
 from unprior.train.predictor import load_tensors, save_tensors
+from unprior.train.step import Step
 
 RESUME_FILE = "resume.safetensors"
 
@@ -27,11 +28,16 @@ def chosen(history: list[Epoch]) -> Epoch:
     return max(history, key=lambda epoch: (epoch.rating or 0, epoch.epoch))
 
 
+def _as_tensor(value: object) -> Tensor:
+    return torch.frombuffer(bytearray(msgspec.json.encode(value)), dtype=torch.uint8)
+
+
 class Checkpoint:
     """The schedule and the random state need no saving: both are functions of the seed and the epoch."""
 
-    def __init__(self, folder: Path, trained: nn.Module, optimiser: torch.optim.Optimizer) -> None:
-        self._path, self._trained, self._optimiser = folder / RESUME_FILE, trained, optimiser
+    def __init__(self, folder: Path, step: Step) -> None:
+        self._path, self._trained = folder / RESUME_FILE, step.trained
+        self._optimiser, self._scaler = step.optimiser, step.scaler
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
         """The weights of the chosen epoch."""
@@ -43,7 +49,9 @@ class Checkpoint:
         for key, tensor in load_tensors(self._path).items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = tensor.clone()
-        self.history = msgspec.json.decode(parts.pop("history")["json"].numpy().tobytes(), type=list[Epoch])
+        texts = {name: tensor.numpy().tobytes() for name, tensor in parts.pop("json").items()}
+        self.history = msgspec.json.decode(texts["history"], type=list[Epoch])
+        self._scaler.load_state_dict(msgspec.json.decode(texts["scaler"]))
         self.best = parts.pop("best", {})
         self._trained.load_state_dict(parts.pop("current", {}))
         moments = {int(part.removeprefix("adam.")): values for part, values in parts.items()}
@@ -54,7 +62,7 @@ class Checkpoint:
         if chosen(self.history) is epoch:
             self.best = {name: tensor.detach().to("cpu", copy=True) for name, tensor in model.state_dict().items()}
         parts = {
-            "history": {"json": torch.frombuffer(bytearray(msgspec.json.encode(self.history)), dtype=torch.uint8)},
+            "json": {"history": _as_tensor(self.history), "scaler": _as_tensor(self._scaler.state_dict())},
             "best": self.best,
             "current": self._trained.state_dict(),
             **{f"adam.{index}": values for index, values in self._optimiser.state_dict()["state"].items()},

@@ -23,3 +23,12 @@ def choose_device(name: str) -> "torch.device":
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(f'The device is set to "{name}", but torch {torch.__version__} sees no such GPU. Use "auto".')
     return device
+
+
+def choose_dtype(precision: str, device: "torch.device") -> "torch.dtype":
+    import torch
+
+    if precision == "mixed":
+        is_old = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.float16 if is_old else torch.bfloat16
+    return getattr(torch, precision)

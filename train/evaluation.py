@@ -48,7 +48,7 @@ def evaluate(
 def _predict(
     store: Store, run: Path, record: RunRecord, split: str, dataset: Dataset | None
 ) -> tuple[Questions, Predictions]:
-    from unprior.train.batches import Examples
+    from unprior.train.examples import Examples
     from unprior.train.predictor import Predictor
 
     stages = {stage: one for stage, one in record.stages.items() if stage not in _ONLY_FOR_TRAINING}

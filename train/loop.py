@@ -14,22 +14,26 @@ from unprior.eval.vqa import Metrics
 from unprior.store.errors import UserError
 from unprior.store.files import write_bytes
 from unprior.store.progress import progress, say
-from unprior.train.batches import Examples
 from unprior.train.checkpoint import Checkpoint, Epoch, chosen
+from unprior.train.examples import Examples
 from unprior.train.preparation import Training
 from unprior.train.selection import Selection
+from unprior.train.step import Step
 
 EPOCHS_FILE = "epochs.jsonl"
 _STEPS_BETWEEN_CHECKS = 50  # reading a loss makes the host wait for a GPU
 
 
 def fit(training: Training, folder: Path, label: str = "train", score_test: bool = True) -> list[Epoch]:
-    """Train, or resume from `folder`, and leave the chosen epoch's weights in the model."""
-    settings, model = training.config.loop, training.predictor.model
-    trained = nn.ModuleDict({"model": model, "method": training.method})
-    optimiser = torch.optim.Adam([{"params": list(trained.parameters())}], fused=True)  # a model may have none
-    checkpoint = Checkpoint(folder, trained, optimiser)
+    """Train, or resume from `folder`, and leave the chosen epoch's weights in the model.
+
+    Under torchrun only the first process evaluates and writes, and only its result counts.
+    """
+    settings, model, processes = training.config.loop, training.predictor.model, training.processes
+    step = Step(training.predictor, training.method, settings, processes)
+    checkpoint = Checkpoint(folder, step)
     checkpoint.resume()
+    processes.wait()
     if done := len(checkpoint.history):
         say(f"Resuming after epoch {done}.")
 
@@ -40,53 +44,43 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
 
     with progress(label, settings.epochs * len(training.train), done * len(training.train)) as advance:
         for epoch in range(done + 1, settings.epochs + 1):
-            losses = _train_epoch(training, trained, optimiser, epoch, advance)
-            val, val_scores = _evaluate(training, training.val, val_scorer)
-            test, _ = _evaluate(training, training.test, test_scorer)
-            record = Epoch(epoch, settings.learning_rate(epoch), losses, selection.rating(val_scores), val, test)
-            checkpoint.add(record, model)
-            _log(folder, checkpoint.history)
-            say(_line(record, settings.epochs, selection.rule))
-    _log(folder, checkpoint.history)
-    model.load_state_dict(checkpoint.best)
-    say(f"Kept epoch {chosen(checkpoint.history).epoch} (select = {selection.rule}).")
+            losses = train_epoch(training, step, epoch, advance)
+            if processes.writes:
+                val, val_scores = _evaluate(training, training.val, val_scorer)
+                test, _ = _evaluate(training, training.test, test_scorer)
+                record = Epoch(epoch, settings.learning_rate(epoch), losses, selection.rating(val_scores), val, test)
+                checkpoint.add(record, model)
+                _log(folder, checkpoint.history)
+                say(_line(record, settings.epochs, selection.rule))
+    if processes.writes:
+        _log(folder, checkpoint.history)
+        model.load_state_dict(checkpoint.best)
+        say(f"Kept epoch {chosen(checkpoint.history).epoch} (select = {selection.rule}).")
     return checkpoint.history
 
 
-def _train_epoch(
-    training: Training,
-    trained: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    epoch: int,
-    advance: Callable[[int], None],
-) -> dict[str, float]:
+def train_epoch(training: Training, step: Step, epoch: int, advance: Callable[[int], None]) -> dict[str, float]:
     """One pass over the examples. Returns the mean of each weighted loss."""
-    settings, predictor = training.config.loop, training.predictor
+    settings, processes = training.config.loop, training.processes
     # All chance in an epoch comes from the seed and the epoch's number, which is what makes a resume exact.
     random = np.random.default_rng([settings.seed, epoch])
-    torch.manual_seed(int(random.integers(2**63)))
-    for group in optimiser.param_groups:
-        group["lr"] = settings.learning_rate(epoch)
-    trained.train()
+    torch.manual_seed(int(random.integers(2**63)) + processes.rank)
+    step.start_epoch(epoch)
     order = training.method.order(training.train, random)
+    # A last batch is dropped if it leaves a process one sample, which has no batch statistics.
+    starts = range(0, len(order) + 1 - 2 * processes.size, settings.batch_size)
+    whole = [order[start : start + settings.batch_size] for start in starts]
+    own = training.train.stream((rows[processes.rank :: processes.size] for rows in whole), training.predictor.device)
     totals: dict[str, Tensor] = {}
-    # A last batch of one sample is dropped: it has no batch statistics.
-    starts = range(0, len(order) - 1, settings.batch_size)
-    for step, start in enumerate(starts, 1):
-        rows = order[start : start + settings.batch_size]
-        losses = training.method(predictor.model, training.train.batch(rows, predictor.device), epoch)
-        if (total := torch.stack(list(losses.values())).sum()).requires_grad:
-            optimiser.zero_grad()
-            total.backward()
-            if settings.clip:
-                nn.utils.clip_grad_norm_(trained.parameters(), settings.clip, foreach=True)
-            optimiser.step()
-        totals = {name: totals.get(name, 0) + loss.detach() for name, loss in losses.items()}
-        if step % _STEPS_BETWEEN_CHECKS == 0 or step == len(starts):
-            _check_finite({f"the loss {name!r}": loss for name, loss in totals.items()}, epoch, step)
+    for number, (rows, batch) in enumerate(zip(whole, own, strict=True), 1):
+        losses = step(batch, epoch, len(batch.answer) / len(rows))
+        totals |= {name: totals.get(name, 0) + loss for name, loss in losses.items()}
+        if number % _STEPS_BETWEEN_CHECKS == 0 or number == len(whole):
+            _check_finite({f"the loss {name!r}": loss for name, loss in totals.items()}, epoch, number)
         advance(len(rows))
-    _check_finite({"a weight": nn.utils.get_total_norm(trained.parameters(), math.inf)}, epoch, len(starts))
-    return {name: float(total) / len(starts) for name, total in totals.items()}
+    _check_finite({"a weight": nn.utils.get_total_norm(step.trained.parameters(), math.inf)}, epoch, len(whole))
+    processes.add_up(totals.values())
+    return {name: float(total) / len(whole) for name, total in totals.items()}
 
 
 def _check_finite(values: dict[str, Tensor], epoch: int, step: int) -> None:

@@ -1,5 +1,6 @@
 """A model with its vocabularies: saved, loaded, and asked."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
@@ -9,16 +10,19 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.nn.functional import pad
 
 from unprior.eval.predictions import Predictions
 from unprior.store.errors import UserError
+from unprior.store.features import Features
 from unprior.store.files import replacing, write_json
 from unprior.store.settings import parse_settings
-from unprior.train.batches import Examples
+from unprior.train.batches import Images, Texts
 from unprior.train.card import CARD_FILE, Card, read_card
 from unprior.train.catalogue import TASKS
-from unprior.train.devices import choose_device
-from unprior.train.models.base import Model
+from unprior.train.devices import choose_device, choose_dtype
+from unprior.train.examples import Examples
+from unprior.train.models.base import Model, Output
 
 WEIGHTS_FILE = "weights.safetensors"
 TOP_ANSWERS = 5
@@ -40,10 +44,11 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 
 
 class Predictor:
-    def __init__(self, card: Card, device: str = "auto") -> None:
+    def __init__(self, card: Card, device: str = "auto", precision: str = "float32") -> None:
         """A model with fresh weights."""
         component = TASKS[card.task].models[card.model]
         self.card, self.device = card, choose_device(device)
+        self.dtype = choose_dtype(precision, self.device)
         self.model: Model = component.load()(parse_settings(card.settings, component.settings, "train"), card.sizes)
         self.model.to(self.device)
 
@@ -58,31 +63,43 @@ class Predictor:
         write_json(folder / CARD_FILE, self.card)
         save_tensors(folder / WEIGHTS_FILE, self.model.state_dict())
 
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def check(self, features: Features | None) -> None:
+        """Raise if the model cannot work on those features."""
+        if features and (width := self.card.sizes.region_width):
+            if features.width != width:
+                raise UserError(f"The model was trained on features {width} wide, and these are {features.width} wide.")
+            if self.model.needs_boxes and not features.has_boxes:
+                raise UserError(
+                    f"{self.card.model} needs boxes, and these features were imported from a layout that has none. "
+                    "Import a layout with boxes, or extract features from the photos."
+                )
+
     @torch.no_grad()
+    def output(self, images: Images, questions: Texts) -> Output:
+        with self.autocast():
+            return self.model.eval()(images, questions)
+
     def predict(
         self, examples: Examples, batch_size: int = 256, advance: Callable[[int], None] = lambda _: None
     ) -> Predictions:
-        features, width = examples.features, self.card.sizes.region_width
-        if width and features and features.width != width:
-            raise UserError(f"The model was trained on features {width} wide, and these are {features.width} wide.")
-        self.model.eval()
-        top = np.zeros((len(examples), min(TOP_ANSWERS, len(self.card.answers))), dtype=np.int32)
-        probability = np.zeros(top.shape, dtype=np.float32)
-        region_scores = np.zeros((len(examples), features.counts.max() if features else 0), dtype=np.float32)
-        values = np.zeros(len(examples), dtype=np.float32)
-        has_scores = has_values = False
-        for start in range(0, len(examples), batch_size):
-            rows = np.arange(start, min(start + batch_size, len(examples)))
-            output = self.model(*examples.inputs(rows, self.device))
-            best = output.logits.topk(top.shape[1], dim=1).indices
-            top[rows] = best.cpu().numpy()
-            probability[rows] = output.logits.softmax(dim=1).gather(1, best).cpu().numpy()
-            if has_scores := output.region_scores is not None:
-                region_scores[rows, : output.region_scores.shape[1]] = output.region_scores.cpu().numpy()
-            if has_values := output.value is not None:
-                values[rows] = output.value.cpu().numpy()
-            advance(len(rows))
-        question_ids = examples.questions.question_id
-        return Predictions(
-            question_ids, top, probability, region_scores if has_scores else None, values if has_values else None
-        )
+        """The results stay on the device until the end, so that the host does not wait for each batch."""
+        self.check(features := examples.features)
+        most_regions = int(features.counts.max()) if features else 0
+        batches = np.split(np.arange(len(examples)), range(batch_size, len(examples), batch_size))
+        parts: dict[str, list[Tensor]] = defaultdict(list)
+        for images, questions in examples.stream_inputs(batches, self.device):
+            output = self.output(images, questions)
+            logits = output.logits.float()
+            best = logits.topk(min(TOP_ANSWERS, logits.shape[1]), dim=1).indices
+            parts["top"].append(best.int())
+            parts["probability"].append(logits.softmax(dim=1).gather(1, best))
+            if (scores := output.region_scores) is not None:
+                parts["region_scores"].append(pad(scores.float(), (0, most_regions - scores.shape[1])))
+            if output.value is not None:
+                parts["value"].append(output.value.float())
+            advance(len(logits))
+        joined = {name: torch.cat(tensors).cpu().numpy() for name, tensors in parts.items()}
+        return Predictions(examples.questions.question_id, **joined)

@@ -11,13 +11,15 @@ from unprior.store.corpus import Corpus
 from unprior.store.errors import UserError
 from unprior.store.files import FORMAT
 from unprior.store.progress import say
-from unprior.train.batches import Examples, TrainingExamples
 from unprior.train.card import Card, Sizes
 from unprior.train.catalogue import TASKS
 from unprior.train.config import Config
+from unprior.train.examples import Examples, TrainingExamples
+from unprior.train.gathering import ImageSource
 from unprior.train.methods.base import Method
 from unprior.train.models.base import Pretrained, Start
 from unprior.train.predictor import Predictor
+from unprior.train.processes import Processes
 from unprior.train.vocabulary import SKIPTHOUGHT_UNKNOWN, SPECIAL_WORDS, WORD_WIDTH, read_vectors, words_of
 
 LOW_COVERAGE = 80
@@ -32,13 +34,16 @@ class Training:
     train: TrainingExamples
     val: Examples
     test: Examples
+    processes: Processes
 
 
-def prepare(corpus: Corpus, config: Config) -> Training:
-    settings = config.loop
+def prepare(corpus: Corpus, config: Config, processes: Processes | None = None) -> Training:
+    settings, processes = config.loop, processes or Processes()
     rows = corpus.rows("train", "val") if settings.use_val else corpus.rows("train")
-    if len(rows) < 2:
-        raise UserError(f"Training needs at least 2 questions, and the train split has {len(rows)}.")
+    if len(rows) < (fewest := 2 * processes.size):
+        raise UserError(f"Training needs at least {fewest} questions, and the train split has {len(rows)}.")
+    if settings.batch_size < fewest:
+        raise UserError(f"The {processes.size} processes share a batch, so batch_size must be at least {fewest}.")
     whole = corpus.questions.take(rows)
     answers = config.answers.vocabulary(whole)
 
@@ -57,7 +62,8 @@ def prepare(corpus: Corpus, config: Config) -> Training:
     sentences = corpus.artifacts.get("sentences") or corpus.artifacts.get("skipthought")
     sizes = Sizes(len(words), word_width, region_width, len(answers), sentences.statistics["width"] if sentences else 0)
     card = Card(FORMAT, config.task, config.model, msgspec.to_builtins(config.model_settings), sizes, words, answers)
-    predictor = Predictor(card, settings.device)
+    predictor = Predictor(card, processes.device(settings.device), settings.number_format)
+    predictor.check(corpus.features)
     with torch.no_grad():
         for module in predictor.model.modules():
             if isinstance(module, Pretrained):
@@ -65,21 +71,23 @@ def prepare(corpus: Corpus, config: Config) -> Training:
 
     if settings.fraction < 1:
         drawn = np.random.default_rng(settings.seed).permutation(rows)
-        rows = np.sort(drawn[: max(2, round(settings.fraction * len(rows)))])
+        rows = np.sort(drawn[: max(fewest, round(settings.fraction * len(rows)))])
     targets = config.answers.encode(corpus.questions.take(rows), answers)
-    examples = TrainingExamples(corpus, rows, words, targets, len(answers))
+    images = ImageSource(corpus.features, fixed_shape=bool(settings.compiles))
+    if settings.is_resident and corpus.features:
+        say("The features stay on the device." if images.keep_on(predictor.device) else "The features stream.")
+    examples = TrainingExamples(corpus, rows, words, targets, len(answers), images)
     method = TASKS[config.task].methods[config.method].load()(config.method_settings, predictor.model)
-    with torch.no_grad():
-        probe = predictor.model.eval()(*examples.inputs(np.arange(2), predictor.device))
-    method.setup(examples, probe)
+    method.setup(examples, predictor.output(*examples.inputs(np.arange(2), predictor.device)))
     training = Training(
         config,
         predictor,
         method.to(predictor.device),
         Prior(whole),
         train=examples,
-        val=Examples(corpus, rows[:0] if settings.use_val else corpus.rows("val"), words),
-        test=Examples(corpus, corpus.rows("test"), words),
+        val=Examples(corpus, rows[:0] if settings.use_val else corpus.rows("val"), words, images),
+        test=Examples(corpus, corpus.rows("test"), words, images),
+        processes=processes,
     )
     _describe(training)
     return training
@@ -93,7 +101,7 @@ def _describe(training: Training) -> None:
         f"{len(training.train):,} questions, {len(card.words):,} words, {len(card.answers):,} answers"
         + (f"; encoder = {card.settings['encoder']}" if "encoder" in card.settings else "")
     )
-    if len(training.val):
+    if len(training.val) and config.answers.may_miss:
         covered = 100 * (config.answers.encode(training.val.questions, card.answers).answer >= 0).mean()
         say(f"The answer vocabulary can answer {covered:.1f}% of val.")
         if covered < LOW_COVERAGE:

@@ -1,6 +1,7 @@
 """Training on a dataset of the store, into a run folder."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from unprior.store.store import Store
 from unprior.train.catalogue import TASKS
 from unprior.train.config import Config, resolve
 from unprior.train.evaluation import write_split_results
+from unprior.train.processes import Processes
 
 
 def train(
@@ -37,9 +39,11 @@ def train(
         say(f"{folder} is already trained.")
     else:
         folder.mkdir(parents=True, exist_ok=True)
+        processes = Processes.of_torchrun()
+        lock = FileLock(folder / ".lock", timeout=0) if processes.writes else nullcontext()
         try:
-            with FileLock(folder / ".lock", timeout=0):
-                _train(Corpus(artifacts, dataset.skip_missing), config, record, folder)
+            with lock, processes.joined(config.loop.device):
+                _train(Corpus(artifacts, dataset.skip_missing), config, record, folder, processes)
         except Timeout:
             raise UserError(f"Another command is training {folder}.") from None
     remember_run(folder)
@@ -55,14 +59,17 @@ def _check_folder(folder: Path, record: RunRecord) -> None:
         raise UserError(f"{folder} is not empty, and is not a run. Choose another --out.")
 
 
-def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path) -> None:
+def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, processes: Processes) -> None:
     from unprior.train.checkpoint import chosen
     from unprior.train.loop import fit
     from unprior.train.preparation import prepare
 
-    training = prepare(corpus, config)
-    write_json(folder / RUN_FILE, record)
+    training = prepare(corpus, config, processes)
+    if processes.writes:
+        write_json(folder / RUN_FILE, record)
     history = fit(training, folder)
+    if not processes.writes:
+        return
     training.predictor.save(folder)
     for split, examples in {"val": training.val, "test": training.test}.items():
         if len(examples):

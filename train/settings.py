@@ -24,10 +24,30 @@ class LoopSettings(Settings, frozen=True):
     use_val: bool = False
     fraction: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     device: Device = "auto"
+    fast: bool = False
+    """The GPU path. It is the default for the three settings below, which switch its parts."""
+    precision: Literal["float32", "mixed", "bfloat16", "float16"] | None = None
+    """`mixed` is bfloat16 or, on a card without it, float16 with loss scaling."""
+    compile: bool | Literal["graphs"] | None = None
+    """`torch.compile` on fixed shapes; "graphs" also replays CUDA graphs."""
+    resident: bool | None = None
+    """Keep the features on the device where they fit."""
 
     def __post_init__(self) -> None:
         if self.use_val and self.select != "last":
             raise ValueError('use_val = true leaves no val to choose an epoch by, so it requires select = "last"')
+
+    @property
+    def number_format(self) -> str:
+        return self.precision or ("mixed" if self.fast else "float32")
+
+    @property
+    def compiles(self) -> bool | str:
+        return self.fast if self.compile is None else self.compile
+
+    @property
+    def is_resident(self) -> bool:
+        return self.fast if self.resident is None else self.resident
 
     def learning_rate(self, epoch: int) -> float:
         """The rate of an epoch, counting from 1."""

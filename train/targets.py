@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -26,6 +26,9 @@ class Targets:
 
 class AnswerSettings(Settings, frozen=True):
     """How a task turns answers into classes."""
+
+    may_miss: ClassVar[bool] = True
+    """Whether an answer can be outside the vocabulary."""
 
     def vocabulary(self, train: Questions) -> list[str]:
         raise NotImplementedError
@@ -64,6 +67,8 @@ class VqaAnswers(AnswerSettings, frozen=True):
 
 class CountAnswers(AnswerSettings, frozen=True):
     """The classes are the counts from 0 to the maximum, whether or not training has them."""
+
+    may_miss: ClassVar[bool] = False
 
     def vocabulary(self, train: Questions) -> list[str]:
         return train.answer_texts.tolist()

@@ -39,6 +39,7 @@ _PIPELINE = {
     "nltk",
     "PIL",
     "pyarrow",
+    "pybase64",
 }
 
 
@@ -71,6 +72,7 @@ def augment(
     stage: str | None = None,
     force: bool = False,
     dry_run: bool = False,
+    dask: str | None = None,
     overrides: SetOption = None,
     store: StoreOption = None,
     json: JsonOption = False,
@@ -91,11 +93,13 @@ def augment(
         Run that stage again; without --stage, every stage.
     dry_run
         Only say what would be built.
+    dask
+        A Dask scheduler's address. Its workers share translations, photo features and regions.
     """
     from unprior.flows.augment import augment as build
     from unprior.flows.recipe import load_recipe
 
-    report = build(load_recipe(recipe, data, name, overrides or []), Store(store), stage, force, dry_run)
+    report = build(load_recipe(recipe, data, name, overrides or []), Store(store), stage, force, dry_run, dask)
     (printing.print_json if json else printing.print_report)(report)
 
 
@@ -127,6 +131,7 @@ def train(
     out
         The run's folder; by default one under runs, named after the settings.
     """
+    from unprior.train.processes import Processes
     from unprior.train.runs import train as run
 
     tables = parse_overrides(overrides or [])
@@ -135,6 +140,8 @@ def train(
     flags = {key: value for key, value in {"model": model, "method": method, "seed": seed}.items() if value is not None}
     opened = Store(store)
     folder, metrics = run(opened, opened.dataset(dataset), tables.get("train", {}) | flags, out)
+    if not Processes.of_torchrun().writes:
+        return
     if json:
         printing.print_json({"run": str(folder), "metrics": metrics})
     else:

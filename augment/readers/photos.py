@@ -1,13 +1,10 @@
 """Photos in folders and zips."""
 
-import io
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unprior.store import limits
 from unprior.store.archives import Member, members
 from unprior.store.errors import UserError
 from unprior.store.images import PHOTO_SUFFIXES, is_photo
@@ -32,24 +29,25 @@ def list_photos(path: Path) -> dict[str, Member]:
     return photos
 
 
-def open_photos(photos: Sequence[Member], decode: bool = True) -> Iterator["Image"]:
-    """Each photo, upright and in RGB. Without `decode`, only its header is read, as a quick check."""
+def open_photo(photo: Member, decode: bool = True) -> "Image":
+    """The photo, upright and in RGB. Without `decode`, only its header is read, as a quick check."""
     import PIL.Image
 
-    with ExitStack() as stack:
-        archives: dict[Path, zipfile.ZipFile] = {}  # listing a large zip takes longer than reading a photo
-        for photo in photos:
-            try:
-                if photo.inner and photo.path not in archives:
-                    archives[photo.path] = stack.enter_context(zipfile.ZipFile(photo.path))
-                with archives[photo.path].open(photo.inner) if photo.inner else photo.path.open("rb") as stream:
-                    opened = PIL.Image.open(io.BytesIO(stream.read()) if decode else stream, formats=_FORMATS)
-                    image = _upright_rgb(opened) if decode else opened
-            except PIL.UnidentifiedImageError:
-                raise UserError(f"{photo} is not a readable photo. Replace it or remove it.") from None
-            except (OSError, ValueError, zipfile.BadZipFile, zlib.error, PIL.Image.DecompressionBombError) as error:
-                raise UserError(f"{photo} is not a readable photo: {error}. Replace it or remove it.") from None
-            yield image
+    if photo.size() > limits.IMAGE_FILE_BYTES:
+        raise limits.too_large(photo, "the photo", limits.IMAGE_FILE_BYTES)
+    too_many = UserError(f"{photo} is over the limit of {limits.PIXELS:,} pixels. Make it smaller.")
+    try:
+        with photo.open() as stream, warnings.catch_warnings(action="ignore"):
+            opened = PIL.Image.open(stream, formats=_FORMATS)
+            if opened.width * opened.height > limits.PIXELS:
+                raise too_many
+            return _upright_rgb(opened) if decode else opened
+    except PIL.Image.DecompressionBombError:
+        raise too_many from None
+    except PIL.UnidentifiedImageError:
+        raise UserError(f"{photo} is not a readable photo. Replace it or remove it.") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise UserError(f"{photo} is not a readable photo: {error}. Replace it or remove it.") from None
 
 
 def _upright_rgb(image: "Image") -> "Image":

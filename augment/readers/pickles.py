@@ -16,6 +16,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from unprior.store import limits
 from unprior.store.archives import Member
 from unprior.store.errors import UserError
 
@@ -150,19 +151,26 @@ def load_npy(member: Member) -> np.ndarray:
         return _read_npy(stream)
 
 
-def load_npz(member: Member, names: Collection[str]) -> dict[str, np.ndarray]:
+def _unzipped(member: Member, stream: IO[bytes], limit: int) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(stream)
+    if sum(entry.file_size for entry in archive.infolist()) > limit:
+        raise limits.too_large(member, "the unpacked size", limit)
+    return archive
+
+
+def load_npz(member: Member, names: Collection[str], limit: int = limits.WHOLE_FILE_BYTES) -> dict[str, np.ndarray]:
     """Those of the named arrays that the file has. The others are not read."""
-    with _reading(member), zipfile.ZipFile(io.BytesIO(member.read())) as archive:
+    with _reading(member), _unzipped(member, io.BytesIO(member.read(limit)), limit) as archive:
         present = [name for name in names if f"{name}.npy" in archive.namelist()]
         return {name: _read_npy(archive.open(f"{name}.npy")) for name in present}
 
 
-def load_pth(member: Member) -> Any:
+def load_pth(member: Member, limit: int = limits.WHOLE_FILE_BYTES) -> Any:
     """What `torch.save` wrote, in its zip format or in that from before torch 1.6, with tensors as numpy arrays."""
-    stream = io.BytesIO(member.read())
+    stream = io.BytesIO(member.read(limit))
     with _reading(member):
         if stream.getbuffer()[:2] == b"PK":
-            with zipfile.ZipFile(stream) as archive:
+            with _unzipped(member, stream, limit) as archive:
                 folder = next(name for name in archive.namelist() if name.endswith("/data.pkl")).rpartition("/")[0]
                 unpickler = _Unpickler(
                     archive.open(f"{folder}/data.pkl"), lambda key: archive.read(f"{folder}/data/{key}")

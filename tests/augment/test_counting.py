@@ -142,7 +142,7 @@ def test_a_recipe_without_features_builds_the_split_alone_and_q_only_fails_on_it
     assert all(text in unprior.err for text in ("reconstruction", "all concepts", "person"))
     assert all(row["concept"] == concept(row["question"]) for row in unprior.rows("cp", "--limit", 20))
     result = unprior.json(
-        "train", "--model", "q-only", "--set", "train.hidden=32", "--set", "train.epochs=3", "--set", "train.lr=0.003"
+        "train", "--model", "q-only", "--set", "train.hidden=32", "--set", "train.epochs=8", "--set", "train.lr=0.003"
     )
     assert "encoder = gru" in unprior.err
     assert result["metrics"]["test"]["accuracy"] < 5 < 40 < result["metrics"]["val"]["accuracy"]

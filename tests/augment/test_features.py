@@ -12,8 +12,9 @@ from worlds import tsv_line
 
 from unprior.augment import features as stage
 from unprior.augment.detector import Detector, pool
+from unprior.augment.extraction import find_photos
 from unprior.augment.hub import Pretrained
-from unprior.augment.readers.photos import open_photos
+from unprior.augment.readers.photos import open_photo
 from unprior.augment.vectors import build_vectors
 from unprior.store.archives import Member
 from unprior.store.artifacts import Artifact
@@ -78,7 +79,7 @@ def test_a_broken_row_is_named_by_file_and_line(tmp_path, line, message):
 
 
 def test_finished_shards_are_not_parsed_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "LINES_IN_A_SHARD", 2)
+    monkeypatch.setattr(stage, "BYTES_IN_A_SHARD", 1)
     with pytest.raises(UserError, match="line 3"):
         imported(tmp_path / "f.tsv", LINES[0] + LINES[1] + "broken\n")
     resumed = imported(tmp_path / "f.tsv", "done\ndone\n" + LINES[2])
@@ -107,8 +108,8 @@ def test_pooling_is_the_mean_of_the_enlarged_map_over_the_box():
 
 def test_detr_finds_what_is_in_a_real_photo(real_data):
     detect = Detector(Pretrained.latest("facebook/detr-resnet-50"), size=224, regions=36, device="cpu")
-    (photo,) = open_photos([Member(real_data / "photos" / "photos.zip", "COCO_val2014_000000000283.jpg")])
-    regions = detect("283", photo.resize((448, 448)))
+    photo = open_photo(Member(real_data / "photos" / "photos.zip", "COCO_val2014_000000000283.jpg"))
+    (regions,) = detect.detect([detect.resized(photo.resize((448, 448)))])
     assert (regions.features.shape, regions.size) == ((36, 2048 + 256), (448, 448))
     assert 224 < regions.boxes.max() <= 448
     classes = detect._model.class_labels_classifier(torch.tensor(regions.features[:, 2048:])).softmax(dim=1)[:, :-1]
@@ -126,16 +127,16 @@ def test_photos_are_made_upright_rgb_and_stray_files_are_passed_over(tmp_path):
     Image.new("I;16", (20, 40), 65535).save(tmp_path / "deep.png")
     for stray in ("notes.txt", "._clear.png"):
         (tmp_path / stray).write_text("stray")
-    photos = stage.find_photos([SourceFile(str(tmp_path))])
+    photos = find_photos([SourceFile(str(tmp_path))])
     assert [image.id for image in photos] == ["clear", "cmyk", "deep", "turned"]
-    assert {(one.size, one.getpixel((5, 5))) for one in open_photos(list(photos.values()))} == {((20, 40), (255,) * 3)}
+    assert {(one.size, one.getpixel((5, 5))) for one in map(open_photo, photos.values())} == {((20, 40), (255,) * 3)}
 
 
 def test_a_cut_off_photo_is_named(tmp_path):
     Image.effect_noise((64, 64), 50).save(whole := io.BytesIO(), "JPEG")
     (tmp_path / "cut.jpg").write_bytes(whole.getvalue()[:900])
     with pytest.raises(UserError, match=r"cut\.jpg is not a readable photo"):
-        list(open_photos([Member(tmp_path / "cut.jpg")]))
+        open_photo(Member(tmp_path / "cut.jpg"))
 
 
 def test_glove_takes_the_300_wide_member_and_tokens_with_blanks(tmp_path):

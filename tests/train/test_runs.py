@@ -11,9 +11,9 @@ from worlds import write_csv
 from unprior.store.corpus import Corpus
 from unprior.store.store import Store
 from unprior.train import loop
-from unprior.train.batches import Examples
 from unprior.train.catalogue import TASKS
 from unprior.train.config import resolve
+from unprior.train.examples import Examples
 from unprior.train.predictor import Predictor
 from unprior.train.preparation import prepare
 
@@ -66,16 +66,16 @@ def test_a_run_holds_what_train_and_eval_print(unprior):
 def test_a_seed_repeats_exactly_also_across_resumes(unprior, monkeypatch, model):
     arguments = ("train", "tiny", "--model", model, "--set", "train.select=val", "--set", "train.lr_steps=[2]", "--out")
     unprior.json(*arguments, "whole")
-    started, real = [], loop._train_epoch
+    started, real = [], loop.train_epoch
 
-    def interrupted(training, trained, optimiser, epoch, advance):
+    def interrupted(training, step, epoch, advance):
         started.append(epoch)
-        losses = real(training, trained, optimiser, epoch, advance)
+        losses = real(training, step, epoch, advance)
         if len(started) in (2, 5):
             raise RuntimeError("power cut")
         return losses
 
-    monkeypatch.setattr(loop, "_train_epoch", interrupted)
+    monkeypatch.setattr(loop, "train_epoch", interrupted)
     for _ in range(2):
         with pytest.raises(RuntimeError, match="power cut"):
             unprior.json(*arguments, "resumed")

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from unprior.train.batches import Batch, TrainingExamples
+from unprior.train.batches import Batch
+from unprior.train.examples import TrainingExamples
 from unprior.train.models.base import Losses, Model, Output
 from unprior.train.settings import ComponentSettings
 

@@ -59,7 +59,7 @@ class Ddg(Method):
             # Permuting the questions, not the images, spares a copy of every region's projection.
             views["negative"] = View(inverse, mask, kinds=2)
         outputs = model.forward_views(batch.images, questions, list(views.values()))
-        z = {kind: output.logits for kind, output in zip(views, outputs, strict=True)}
+        z = {kind: output.logits.to(batch.targets.dtype) for kind, output in zip(views, outputs, strict=True)}
 
         losses = {"vqa": soft_target_loss(z["original"], batch.targets)}
         if {"ens", "dis"} & weights.keys():

@@ -3,7 +3,8 @@
 from torch import nn
 
 from unprior.store.errors import UserError
-from unprior.train.batches import Batch, TrainingExamples
+from unprior.train.batches import Batch
+from unprior.train.examples import TrainingExamples
 from unprior.train.methods.base import Method
 from unprior.train.models.base import Losses, Model, Output
 from unprior.train.models.layers import mlp

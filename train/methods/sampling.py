@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unprior.train.batches import TrainingExamples
+from unprior.train.examples import TrainingExamples
 from unprior.train.methods.base import Method
 
 

@@ -61,11 +61,13 @@ class View(NamedTuple):
 
 def soft_target_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Binary cross-entropy, summed over answers and averaged over the batch."""
-    return binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
+    return binary_cross_entropy_with_logits(logits.to(targets.dtype), targets, reduction="sum") / len(logits)
 
 
 class Model(nn.Module):
     """A subclass is built from its settings and `Sizes`, and needs only `forward`."""
+
+    needs_boxes = False
 
     def forward(self, images: Images, questions: Texts) -> Output:
         raise NotImplementedError

@@ -68,6 +68,8 @@ def fuse(first: Tensor, second: Tensor) -> Tensor:
 
 
 class Counter(CountingModel):
+    needs_boxes = True
+
     def __init__(self, settings: CountingSettings, sizes: Sizes) -> None:
         super().__init__()
         hidden, inner = settings.hidden, settings.scaled(512)

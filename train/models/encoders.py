@@ -33,6 +33,7 @@ class RecurrentEncoder(Pretrained):
             weight[rows] = known
         weight[: len(SPECIAL_WORDS)] = 0  # training rarely meets the unknown word, so it should say nothing
 
+    @torch.compiler.disable  # the compiler does not trace recurrent layers; cuDNN runs them
     def forward(self, questions: Texts) -> Tensor:
         """On a CPU, skipping the padding saves more than half the work. On a GPU, fixed shapes matter more."""
         return self.packed(questions) if questions.tokens.is_cpu else self.padded(questions)

@@ -53,6 +53,8 @@ class RelationNetwork(nn.Module):
 
 
 class Rcn(CountingModel):
+    needs_boxes = True
+
     def __init__(self, settings: CountingSettings, sizes: Sizes) -> None:
         super().__init__()
         hidden = settings.hidden

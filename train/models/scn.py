@@ -34,6 +34,8 @@ def entropy_loss(logits: Tensor, mask: Tensor) -> Tensor:
 
 
 class Scn(CountingModel):
+    needs_boxes = True
+
     def __init__(self, settings: ScnSettings, sizes: Sizes) -> None:
         super().__init__()
         self.settings, self.counts = settings, sizes.answers

@@ -27,12 +27,14 @@ class AttentionHead(nn.Module):
     def forward(self, regions: Tensor, questions: Tensor, views: Sequence[View]) -> Tensor:
         """(batch, views, regions). Each region is scored alone, so views that differ only by mask share scores."""
         regions, questions = self.region(regions), self.question(questions)
-        pairings = {id(view.questions): view.questions for view in views}
-        scores = {
-            key: self.score(regions * questions.index_select(0, rows)[:, None]).squeeze(-1)
-            for key, rows in pairings.items()
-        }
-        return torch.stack([masked_softmax(scores[id(view.questions)], view.mask) for view in views], dim=1)
+        scores: list[Tensor] = []
+        for index, view in enumerate(views):
+            alike = [earlier for earlier in range(index) if views[earlier].questions is view.questions]
+            if alike:
+                scores.append(scores[alike[0]])
+            else:
+                scores.append(self.score(regions * questions.index_select(0, view.questions)[:, None]).squeeze(-1))
+        return masked_softmax(torch.stack(scores, dim=1), torch.stack([view.mask for view in views], dim=1))
 
 
 class UpDn(SharingModel):

@@ -1,0 +1,41 @@
+"""Each figure of docs/speed.md beside its baseline, measured in the same run.
+
+python benchmarks/speed.py [NAME ...] [--data DATA]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from pkgutil import resolve_name
+
+from unprior.store.progress import silenced
+
+BENCHMARKS = {
+    "translation": "speed_translation:measure",
+    "ddg": "speed_steps:measure_ddg",
+    "rcn": "speed_steps:measure_rcn",
+    "import": "speed_features:measure_import",
+    "gathering": "speed_features:measure_gathering",
+    "scale": "speed_scale:measure",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder that holds vqa2/")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {min(unknown)}")
+    print("| work | baseline | unprior | result |\n|---|---|---|---|")
+    for name in arguments.names or BENCHMARKS:
+        if name == "translation" and not (arguments.data / "vqa2").is_dir():
+            print(f"| back-translation | | | skipped: no real questions in {arguments.data / 'vqa2'} |")
+            continue
+        with tempfile.TemporaryDirectory() as work, silenced():
+            for row in resolve_name(BENCHMARKS[name])(arguments.data, Path(work)):
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""`questions`, `split` and the trainer's start-up at VQA-CP's size, against a tenth of it."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from generated import ANSWERS, sentences
+from measuring import Row, in_new_process, memory, timed
+
+from unprior.augment.questions import QuestionSettings, build_questions, read_questions
+from unprior.augment.split import SplitSettings, build_split
+from unprior.eval.text import QUESTION_TYPES
+from unprior.eval.vqa import VqaScorer
+from unprior.store.artifacts import Artifact
+from unprior.store.corpus import Corpus
+from unprior.store.features import Regions, write_features
+from unprior.store.questions import Questions
+from unprior.store.tables import write_table
+
+QUESTIONS = 658_111
+_ON_AN_IMAGE = 5
+
+
+def write_files(folder: Path, count: int) -> None:
+    """The official layout, in one pair of files. Answers have a long tail, as people's do."""
+    random, types = np.random.default_rng(0), sorted(QUESTION_TYPES)
+    majority = random.zipf(1.3, count) % (8 * ANSWERS)
+    answers = np.where(random.random((count, 10)) < 0.7, majority[:, None], random.zipf(1.2, (count, 10)) % 200_000)
+    folder.mkdir()
+    with (folder / "q.json").open("w") as questions, (folder / "a.json").open("w") as annotations:
+        for number, text in enumerate(sentences(count, random)):
+            ids, kind = {"question_id": number, "image_id": number // _ON_AN_IMAGE}, types[number % len(types)]
+            given = [
+                {"answer": f"a{answer}", "answer_confidence": "yes", "answer_id": index}
+                for index, answer in enumerate(answers[number].tolist(), 1)
+            ]
+            more = {"question_type": kind, "answer_type": "other", "multiple_choice_answer": f"a{majority[number]}"}
+            questions.write(",["[not number] + json.dumps(ids | {"question": f"{kind} {text}?"}))
+            annotations.write(",["[not number] + json.dumps(ids | more | {"answers": given}))
+        for file in (questions, annotations):
+            file.write("]")
+    names = [str(image) for image in range(count // _ON_AN_IMAGE + 1)]
+    regions = (Regions(name, (9, 9), np.ones((1, 4)), np.ones((1, 8))) for name in names)
+    write_features(folder, dict.fromkeys(names, 1), 8, regions)
+
+
+def _text_stages(folder: Path) -> tuple[float, float]:
+    def build() -> None:
+        files = QuestionSettings(train=(str(folder / "q.json"), str(folder / "a.json")))
+        build_questions(read_questions(files), folder / "questions")
+        build_split(Questions.read(folder / "questions"), SplitSettings("vqa-cp", val=0.02), folder / "split")
+
+    measured = timed(build)[0], memory()
+    questions = Questions.read(folder / "questions")
+    ranking = np.tile(np.arange(36, dtype=np.int16), (len(questions), 1))
+    columns = {"question_id": questions.question_id, "paraphrase": questions.question + " now", "regions": ranking}
+    write_table(folder / "positives", columns)
+    return measured
+
+
+def _start_up(folder: Path) -> tuple[float, float]:
+    from unprior.train.config import resolve
+    from unprior.train.preparation import prepare
+    from unprior.train.selection import Selection
+
+    def start() -> None:
+        places = {
+            "questions": "questions",
+            "split": "split",
+            "features": "",
+            "paraphrases": "positives",
+            "regions": "positives",
+        }
+        corpus = Corpus({name: Artifact(folder / place) for name, place in places.items()})
+        training = prepare(corpus, resolve("vqa", {"min_answer_count": 9, "device": "cpu"}))
+        Selection("balanced", training.prior, training.val.questions)
+        VqaScorer(training.test.questions)
+
+    return timed(start)[0], memory()
+
+
+def measure(data: Path, work: Path) -> Iterator[Row]:
+    sizes = []
+    for count in (QUESTIONS // 10, QUESTIONS):
+        write_files(folder := work / str(count), count)
+        sizes.append([in_new_process(function, folder) for function in (_text_stages, _start_up)])
+    times = [sum(seconds for seconds, _ in parts) for parts in sizes]
+    label = f"questions, split and start-up, {QUESTIONS:,} questions"
+    yield Row(label, f"{times[0]:.1f} s for a tenth", f"{times[1]:.1f} s", f"{times[1] / times[0]:.1f}× the time")
+    yield Row("… peak memory", *(f"{max(peak for _, peak in parts):.2f} GB" for parts in sizes), "")

@@ -1,0 +1,82 @@
+"""Back-translation with the T5 pair, against transformers' `generate`."""
+
+import gzip
+import json
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import mean
+
+import torch
+from measuring import Row, timed
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from unprior.augment.batching import chunks
+from unprior.augment.encoder import SENTENCE_MODEL, SentenceEncoder
+from unprior.augment.hub import Pretrained
+from unprior.augment.paraphrases import Paraphraser, ParaphraseSettings
+from unprior.augment.paraphrasing.lexicons import WordNetLexicon
+from unprior.augment.paraphrasing.wordnet import download_wordnet, find_wordnet
+from unprior.augment.translations import PIVOTS, BackTranslator, Candidates, TranslationSettings
+from unprior.augment.translator import LANGUAGES
+
+QUESTIONS = 2000
+SLICE = 320
+SETTINGS = TranslationSettings(models="t5", device="cpu")
+
+
+class Generate:
+    """float32, and batches of 32 in the order given."""
+
+    def __init__(self) -> None:
+        self._loaded = {
+            name: (AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name).eval())
+            for name in set(SETTINGS.model_names.values())
+        }
+
+    @torch.inference_mode()
+    def _translate(self, texts: Sequence[str], source: str, target: str, beams: int) -> list[str]:
+        tokenizer, model = self._loaded[SETTINGS.model_names[f"{source}-{target}"]]
+        results = []
+        for batch in chunks(texts, 32):
+            prompts = [f"translate {LANGUAGES[source]} to {LANGUAGES[target]}: {text}" for text in batch]
+            inputs = tokenizer(prompts, return_tensors="pt", padding=True)
+            ids = model.generate(**inputs, num_beams=beams, num_return_sequences=beams, max_new_tokens=40)
+            results += tokenizer.batch_decode(ids, skip_special_tokens=True)
+        return results
+
+    def __call__(self, texts: Sequence[str]) -> list[Candidates]:
+        beams = SETTINGS.beams
+        back = {
+            one: chunks(self._translate(self._translate(texts, "en", one, 1), one, "en", beams), beams)
+            for one in PIVOTS
+        }
+        return [{pivot: list(back[pivot][row]) for pivot in PIVOTS} for row in range(len(texts))]
+
+
+def measure(data: Path, work: Path) -> Iterator[Row]:
+    with gzip.open(data / "vqa2" / "v2_OpenEnded_mscoco_train2014_questions.json.gz") as file:
+        every = [record["question"] for record in json.load(file)["questions"]]
+    distinct = list(dict.fromkeys(every))
+    texts = [distinct[row] for row in sorted(random.Random(0).sample(range(len(distinct)), QUESTIONS))]
+    part = texts[:SLICE]
+    models = {direction: Pretrained.latest(name) for direction, name in SETTINGS.model_names.items()}
+    ours_seconds, ours = timed(BackTranslator(SETTINGS, models, work), texts)
+    their_seconds, theirs = timed(Generate(), part)
+    rates = len(part) / their_seconds, len(texts) / ours_seconds
+    yield Row("back-translation", *(f"{rate:.1f} questions/s" for rate in rates), f"{rates[1] / rates[0]:.1f}×")
+
+    wordnet = find_wordnet() or download_wordnet()
+    choose = Paraphraser(
+        ParaphraseSettings(), WordNetLexicon(wordnet), SentenceEncoder(Pretrained.latest(SENTENCE_MODEL))
+    )
+    chosen = [list(choose(dict(zip(part, found, strict=False)))[0].values()) for found in (theirs, ours)]
+    for label, routes in (("changed", (*PIVOTS, "synonym")), ("changed by translation", PIVOTS)):
+        shares = [100 * mean(one.route in routes for one in side) for side in chosen]
+        yield Row(
+            f"… {label}, of {SLICE}", *(f"{share:.1f}%" for share in shares), f"{shares[1] - shares[0]:+.1f} points"
+        )
+    means = [mean(one.similarity for one in side if one.route != "unchanged") for side in chosen]
+    yield Row("… mean similarity of the changed", *(f"{one:.3f}" for one in means), f"{means[1] - means[0]:+.3f}")
+    gain = f"a further {len(every) / len(distinct):.2f}×"
+    yield Row("… repeated texts", f"{len(every):,} questions", f"{len(distinct):,} translated", gain)

@@ -1,0 +1,53 @@
+"""A Dask cluster, reached through prefect-dask."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from unprior.augment.shards import Advance, Job, Work, run_on_worker
+from unprior.store.errors import UserError
+from unprior.store.progress import say
+
+_CONNECT_SECONDS = 15
+
+
+class Cluster:
+    """Workers get plain calls, not Prefect tasks: on other machines they could not reach an embedded server."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def map(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+        """The result of each call, in the order in which they end. Dask repeats those of a worker that dies."""
+        from distributed import KilledWorker, as_completed
+
+        if calls and not self._client.nthreads():
+            say("waiting for the cluster's first worker")
+        futures = [self._client.submit(function, *arguments, pure=False) for arguments in calls]
+        try:
+            for future in as_completed(futures, loop=self._client.loop):
+                yield future.result()
+        except KilledWorker as error:
+            raise UserError(f"Every worker that tried one task died, probably out of memory: {error}") from None
+        finally:
+            self._client.cancel(futures)
+
+    def run(self, work: Work, jobs: Sequence[Job], advance: Advance) -> None:
+        token = uuid.uuid4().hex
+        for weight in self.map(run_on_worker, [(token, work, job) for job in jobs]):
+            advance(weight)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    from prefect_dask import DaskTaskRunner
+
+    with ExitStack() as stack:
+        options = {"timeout": _CONNECT_SECONDS, "set_as_default": False}
+        runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs=options))
+        try:
+            client = runner.client
+        except (OSError, ValueError) as error:
+            raise UserError(f"No Dask scheduler answers at {address}: {error}") from None
+        yield Cluster(client)
