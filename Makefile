@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 RECIPE ?= vqacp2
+SWEEP ?= methods
 # To use another build of torch, give pip's arguments for it, such as TORCH="torch --index-url ...".
 TORCH ?= torch -c constraints.txt
 
@@ -15,7 +16,7 @@ switch = $(if $(filter-out 0 false no,$($(1))),$(2))
 STORE_OPTION = $(call argument,STORE,--store)
 SET_OPTIONS = $(foreach setting,$(value SET),--set $(call quote,$(setting)))
 
-.PHONY: help setup setup-train demo augment train eval bench bench-gpu test lint
+.PHONY: help setup setup-train demo augment train eval sweep report push pull bench bench-gpu test lint
 .DELETE_ON_ERROR:
 
 help:
@@ -23,6 +24,10 @@ help:
 	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= STAGE= FORCE=1 SET=]"
 	@echo "make train MODEL=updn      train on it        [METHOD= DATASET= SEED= OUT= SET=]"
 	@echo "make eval                  score the last run [RUN= SPLIT=]"
+	@echo "make sweep SWEEP=methods   compare over seeds [DATASET= SEEDS= SET=]"
+	@echo "make report                write report.html  [DATASET= RUN= PHOTOS= OUT=]"
+	@echo "make push URL=...          share a dataset    [DATASET= WITHOUT=features FORCE=1]"
+	@echo "make pull URL=... DATASET=...                 [WITHOUT=features FORCE=1]"
 	@echo "make bench, make bench-gpu measure the speed  [BENCH=names]"
 	@echo "make test, make lint       check the project"
 	@echo "make setup, setup-train    install everything, or only what the trainer needs"
@@ -64,6 +69,21 @@ train: setup-train
 eval: setup-train
 	@$(UNPRIOR) eval $(call argument,RUN) $(call argument,DATASET,--dataset) $(call argument,SPLIT,--split) \
 		$(STORE_OPTION)
+
+sweep: setup
+	@$(UNPRIOR) sweep $(call argument,SWEEP) $(call argument,DATASET,--dataset) $(call argument,SEEDS,--seeds) \
+		$(call argument,DASK,--dask) $(SET_OPTIONS) $(STORE_OPTION)
+
+report: setup
+	@$(UNPRIOR) report $(call argument,DATASET) $(call argument,RUN) $(call argument,PHOTOS,--photos) \
+		$(call argument,OUT,--out) $(STORE_OPTION)
+
+# S3 needs s3fs, which an install for training alone lacks until then.
+push pull: setup-train
+	$(if $(value URL),,$(error Say where, as in: make $@ URL=s3://bucket/folder DATASET=name))
+	$(if $(filter s3://%,$(value URL)),@$(VENV)/bin/python -c "import s3fs" 2>/dev/null || $(PIP) s3fs >&2)
+	@$(UNPRIOR) $@ $(call argument,DATASET) $(call argument,URL) $(call argument,WITHOUT,--without) \
+		$(call switch,FORCE,--force) $(STORE_OPTION)
 
 bench: setup
 	@$(VENV)/bin/python benchmarks/speed.py $(BENCH) $(call argument,DATA,--data)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unprior.store.errors import UserError
+from unprior.store.files import checksum, digest
+from unprior.store.sources import files_under
 
 # Read by the Hugging Face libraries when they are imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -30,6 +32,13 @@ class Pretrained:
 
         with _downloading(name):
             return cls(name, Path(hf_hub_download(name, probe, local_files_only=offline)).parent.name)
+
+    @classmethod
+    def named(cls, name: str) -> "Pretrained":
+        """A folder, or else the hub's latest."""
+        if not (folder := Path(name)).is_dir():
+            return cls.latest(name)
+        return cls(name, digest([(one, checksum(folder / one)) for one in files_under(folder)]), is_local=True)
 
     def file(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download

@@ -26,6 +26,8 @@ SHARD_SIZE = 2048
 
 
 class ParaphraseSettings(Settings, frozen=True):
+    file: str = ""
+    """Paraphrases to import, in place of making them."""
     min_similarity: Annotated[float, msgspec.Meta(ge=-1, le=1)] = 0.8
     guard: bool = True
     """False gives the paper's choice: the most similar candidate, however dissimilar, whatever it asks."""

@@ -41,9 +41,9 @@ def read_gru(path: Path) -> dict[str, np.ndarray]:
     return weights | {"bias_ih_l0": joined("encoder_b"), "bias_hh_l0": np.zeros(3 * hidden, dtype=np.float32)}
 
 
-def build_skipthought(folder: Path, questions: Questions, out: Path) -> Statistics:
-    """Of the dictionary's 930,000 words, only those of the questions are kept."""
-    dictionary, table, weights = (folder / name for name in FILES)
+def build_skipthought(files: list[Path], questions: Questions, out: Path) -> Statistics:
+    """`files` are those of `FILES`. Of the dictionary's 930,000 words, only those of the questions are kept."""
+    dictionary, table, weights = files
     with progress("skipthought", 1):
         gru = read_gru(weights)
         width = gru["weight_ih_l0"].shape[1]

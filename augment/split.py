@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,9 +15,9 @@ from unprior.augment.counts import histograms, print_histograms
 from unprior.augment.regrouping import choose_test_groups
 from unprior.eval.answers import normalise
 from unprior.store.artifacts import Statistics
-from unprior.store.errors import UserError, suggest
+from unprior.store.errors import UserError, examples, suggest
 from unprior.store.files import digest
-from unprior.store.progress import progress, say
+from unprior.store.progress import progress
 from unprior.store.questions import DROPPED, SPLITS, Questions
 from unprior.store.settings import Seed, Settings, Share
 from unprior.store.tables import texts, write_table
@@ -32,10 +33,14 @@ class SplitSettings(Settings, frozen=True):
     """The share of the training images held out, unless there is a val file."""
     test: Share | None = None
     """The share that goes to test: by default a fifth of the images for `random`, a third of the questions else."""
+    test_ids: str = ""
+    """A file of question ids: those are test, and all others train, whichever files they came from."""
 
     def __post_init__(self) -> None:
         if self.scheme is not None and self.scheme not in SCHEMES:
             raise ValueError(f"no scheme is named {self.scheme!r}. {suggest(self.scheme, SCHEMES)}".rstrip("."))
+        if self.test_ids and self.scheme not in (None, "given"):
+            raise ValueError(f"test_ids gives the sides, so the scheme {self.scheme!r} cannot")
         if self.scheme in _FOR_COUNTS and not isinstance(self, CountSplitSettings):
             raise ValueError(f'the scheme {self.scheme!r} is for counting: the recipe needs extends = "count"')
 
@@ -100,7 +105,9 @@ def even_odd(questions: Questions, settings: CountSplitSettings) -> np.ndarray:
     return _thinned(questions, settings, rare_in_train=1)
 
 
-_FOR_COUNTS = {
+_FOR_COUNTS = ("tallyqa-cp", "odd-even", "even-odd")
+_NOTES = {
+    "vqa-cp": "unprior's own regrouping, not the official one",
     "tallyqa-cp": "a reconstruction: the paper's split is not public",
     "odd-even": "a redraw: the paper's draw has other questions",
     "even-odd": "a redraw: the paper's draw has other questions",
@@ -116,8 +123,22 @@ SCHEMES: dict[str, Callable[[Questions, Any], np.ndarray]] = {
 """A scheme takes the questions of the train and test files, and gives each its side."""
 
 
-def assign(questions: Questions, settings: SplitSettings) -> np.ndarray:
-    """The split of each question."""
+def _with_listed_test(questions: Questions, test_ids: set[int]) -> Questions:
+    if unknown := sorted(test_ids - set(questions.question_id.tolist())):
+        raise UserError(
+            f"{len(unknown):,} of the {len(test_ids):,} ids of split.test_ids are not among the questions: "
+            f"{examples(unknown)}\nVQA-CP v2 needs the questions of both train2014 and val2014."
+        )
+    in_test = np.isin(questions.question_id, list(test_ids))
+    if (questions.answers[~in_test, 0] < 0).any():
+        raise UserError("split.test_ids leaves questions without answers for training.")
+    return replace(questions, side=np.where((questions.side == "val") & ~in_test, "val", _sides(in_test)))
+
+
+def assign(questions: Questions, settings: SplitSettings, test_ids: set[int] | None = None) -> np.ndarray:
+    """The split of each question. `test_ids` are those in the file that the settings name."""
+    if test_ids:
+        questions = _with_listed_test(questions, test_ids)
     name = settings.scheme or ("given" if (questions.side == "test").any() else "random")
     rows = np.flatnonzero(questions.side != "val")
     pooled = questions.take(rows)
@@ -133,18 +154,19 @@ def assign(questions: Questions, settings: SplitSettings) -> np.ndarray:
     return split
 
 
-def build_split(questions: Questions, settings: SplitSettings, out: Path) -> Statistics:
+def build_split(
+    questions: Questions, settings: SplitSettings, out: Path, test_ids: set[int] | None = None
+) -> Statistics:
     with progress("split", 1):
-        split = assign(questions, settings)
+        split = assign(questions, settings, test_ids)
         columns = {"question_id": questions.question_id, "split": texts(split.tolist())}
         statistics: Statistics = {name: int((split == name).sum()) for name in SPLITS}
         if isinstance(settings, CountSplitSettings):
             columns["concept"] = texts([concept(text) for text in questions.question.tolist()])
             statistics["histograms"] = histograms(questions, split, columns["concept"])
         write_table(out, columns)
-    if settings.scheme in _FOR_COUNTS:
-        statistics["note"] = f"This {settings.scheme} split is {_FOR_COUNTS[settings.scheme]}."
-        say(statistics["note"])
+    if settings.scheme in _NOTES:
+        statistics["note"] = f"This {settings.scheme} split is {_NOTES[settings.scheme]}."
     if "histograms" in statistics:
         print_histograms(statistics["histograms"])
     return statistics

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
+from unprior.store import limits
 from unprior.store.archives import Member, members
 from unprior.store.errors import UserError, examples
 from unprior.store.files import write_bytes
@@ -22,7 +23,7 @@ class Answer(msgspec.Struct, gc=False):
 
 class Annotation(msgspec.Struct, gc=False):
     question_id: QuestionId
-    answers: Annotated[list[Answer], msgspec.Meta(min_length=1)]
+    answers: Annotated[list[Answer], msgspec.Meta(min_length=1, max_length=limits.ANSWERS)]
     image_id: int | str | None = None
     multiple_choice_answer: str | None = None
     question_type: str | None = None
@@ -47,7 +48,8 @@ class JsonRecords:
         self.member = member
         content = member.text().encode()
         try:
-            document = msgspec.json.decode(content, type=list[msgspec.Raw] | _Wrapped)
+            with limits.nesting(member):
+                document = msgspec.json.decode(content, type=list[msgspec.Raw] | _Wrapped)
         except msgspec.DecodeError as error:
             byte = re.search(r"\(byte (\d+)\)", str(error))
             line = content.count(b"\n", 0, int(byte[1]) if byte else None) + 1
@@ -67,6 +69,8 @@ class JsonRecords:
                 yield number, decoder.decode(raw)
             except msgspec.DecodeError as error:
                 raise UserError(f"{self.member}, record {number}: {error}.") from None
+            except RecursionError:
+                raise limits.too_deep(f"{self.member}, record {number}") from None
 
 
 def read_results(path: Path) -> dict[int, str]:

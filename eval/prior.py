@@ -9,13 +9,28 @@ from unprior.eval.answers import normalise, trim
 from unprior.eval.text import tokenise
 from unprior.store.questions import Questions
 
+USUAL_SHARE = 0.02
 
-def commonest(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, str]:
-    """Each key's most frequent value; a tie goes to the first in alphabetical order."""
+
+def _counts(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, Counter[str]]:
     counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for (key, value), count in Counter(zip(keys, values, strict=True)).items():
         counts[key][value] = count
-    return {key: max(sorted(counter), key=counter.__getitem__) for key, counter in counts.items()}
+    return counts
+
+
+def commonest(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, str]:
+    """Each key's most frequent value; a tie goes to the first in alphabetical order."""
+    return {key: max(sorted(counter), key=counter.__getitem__) for key, counter in _counts(keys, values).items()}
+
+
+def rarest_usual(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, str]:
+    """Each key's least frequent value among the usual ones: its commonest, and any with `USUAL_SHARE` of its rows."""
+    found = {}
+    for key, counter in _counts(keys, values).items():
+        least = min(USUAL_SHARE * counter.total(), max(counter.values()))
+        found[key] = min((count, value) for value, count in counter.items() if count >= least)[1]
+    return found
 
 
 def spellings(questions: Questions) -> dict[Hashable, str]:
@@ -42,6 +57,15 @@ class Prior:
         self._by_text = commonest(_texts(train), answers)
         self._by_type = commonest(train.question_type.tolist(), answers)
         self._overall = commonest([None] * len(answers), answers)[None]
+        self._inverted = rarest_usual(train.question_type.tolist(), answers)
+        self._inverted_overall = rarest_usual([None] * len(answers), answers)[None]
+
+    def floor(self, name: str, questions: Questions) -> list[str]:
+        """The `prior` and `inverted_prior` of Teney et al. 2020, which go by the question's type alone."""
+        by_type, overall = (
+            (self._by_type, self._overall) if name == "prior" else (self._inverted, self._inverted_overall)
+        )
+        return [by_type.get(kind, overall) for kind in questions.question_type.tolist()]
 
     def answers(self, questions: Questions) -> list[str]:
         return [

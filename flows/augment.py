@@ -23,6 +23,16 @@ class Report(msgspec.Struct, frozen=True):
     dataset: str
     stages: dict[str, StageReport]
     samples: Samples
+    note: str
+
+
+def _run(plan: Plan, dask: str | None) -> None:
+    from unprior.flows.server import prefect_api
+
+    with prefect_api(), connect(dask) if dask else nullcontext() as cluster:
+        from unprior.flows.flow import run_flow
+
+        run_flow(plan, cluster.run if cluster else run_here)
 
 
 def augment(
@@ -35,20 +45,17 @@ def augment(
 ) -> Report:
     """The store decides what is cached. Prefect is imported and started only if something is left to run."""
     plan = Plan(recipe, store, stage, force)
-    plan.survey(remember=not dry_run)
-    if not dry_run:
-        if plan.pending:
-            plan.check()
-            from unprior.flows.server import prefect_api
-
-            with prefect_api(), connect(dask) if dask else nullcontext() as cluster:
-                from unprior.flows.flow import run_flow
-
-                run_flow(plan, cluster.run if cluster else run_here)
-        plan.adopt_others()
-    dataset = plan.dataset()
-    if not dry_run:
-        store.save_dataset(dataset)
+    if dry_run:
+        plan.survey(dry_run=True)
+        dataset = plan.dataset()
+    else:
+        with store.in_use(writing=True):
+            plan.survey()
+            if plan.pending:
+                plan.check()
+                _run(plan, dask)
+            plan.adopt_others()
+            store.save_dataset(dataset := plan.dataset())
     stages = {
         name: StageReport(
             plan.records[name].version if name in plan.records else None,
@@ -57,4 +64,4 @@ def augment(
         )
         for name in plan.needed
     }
-    return Report(recipe.name, stages, dataset.samples)
+    return Report(recipe.name, stages, dataset.samples, dataset.remarks)

@@ -47,7 +47,9 @@ class SentencesStage(Stage):
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         encode = SentenceEncoder(self._encoder, self.settings.device)
-        return build_sentences(Questions.read(inputs["questions"].path), encode, out, shards)
+        return build_sentences(Questions.read(inputs["questions"].path), encode, out, shards) | {
+            "encoder": self._encoder.name
+        }
 
 
 class SkipThoughtStage(Stage):
@@ -56,6 +58,7 @@ class SkipThoughtStage(Stage):
 
     def configure(self, table: Table) -> None:
         self._folder = parse_settings(table, skipthought.SkipThoughtSettings, self.name).folder
+        self._files = [f"{self._folder}/{name}" for name in skipthought.FILES]
 
     def is_wanted(self) -> bool:
         return bool(self._folder)
@@ -63,13 +66,12 @@ class SkipThoughtStage(Stage):
     def identify(self) -> Table:
         if not self._folder:
             raise UserError(f"Set skipthought.folder to the folder that holds {', '.join(skipthought.FILES)}.")
-        paths = {name: f"{self._folder}/{name}" for name in skipthought.FILES}
-        self.sources.require(list(paths.values()))
-        return {name: self.sources.file(path) for name, path in paths.items()}
+        self.sources.require(self._files)
+        return dict(zip(skipthought.FILES, map(self.sources.file, self._files), strict=True))
 
     def check(self) -> None:
-        skipthought.read_gru(self.recipe.locate(self._folder) / skipthought.FILES[-1])
+        skipthought.read_gru(self.recipe.locate(self._files[-1]))
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         questions = Questions.read(inputs["questions"].path)
-        return skipthought.build_skipthought(self.recipe.locate(self._folder), questions, out)
+        return skipthought.build_skipthought(list(map(self.recipe.locate, self._files)), questions, out)

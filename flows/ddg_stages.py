@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from unprior.augment import imports
 from unprior.augment.encoder import SentenceEncoder
 from unprior.augment.hub import Pretrained
 from unprior.augment.paraphrases import Paraphraser, ParaphraseSettings, build_paraphrases
-from unprior.augment.paraphrasing.lexicons import Lexicon, PpdbLexicon, WordNetLexicon
+from unprior.augment.paraphrasing.lexicons import Lexicon, open_lexicon
 from unprior.augment.paraphrasing.wordnet import download_wordnet, find_wordnet
 from unprior.augment.regions import RegionSettings, build_regions
 from unprior.augment.teacher import build_teacher, teacher_config
@@ -31,6 +32,9 @@ class TranslationsStage(Stage):
 
     def configure(self, table: Table) -> None:
         self.settings = parse_settings(table, TranslationSettings, self.name)
+
+    def is_wanted(self) -> bool:
+        return False  # only for the sake of the paraphrases, unless those are imported
 
     @cached_property
     def _models(self) -> dict[str, Pretrained]:
@@ -64,6 +68,8 @@ class ParaphrasesStage(Stage):
 
     def configure(self, table: Table) -> None:
         self.settings = parse_settings(table, ParaphraseSettings, self.name)
+        if self.settings.file:
+            self.inputs = ("questions", "split")
 
     @cached_property
     def _encoder(self) -> Pretrained:
@@ -76,13 +82,11 @@ class ParaphrasesStage(Stage):
         return found or download_wordnet()
 
     def _lexicon(self, most_lines: int | None = None) -> Lexicon:
-        if self.settings.synonyms == "wordnet":
-            return WordNetLexicon(self._wordnet)
-        if self.settings.synonyms == "none":
-            return Lexicon()
-        return PpdbLexicon(self.recipe.locate(self.settings.synonyms), most_lines)
+        return open_lexicon(self.settings.synonyms, self.recipe.locate, most_lines)
 
     def identify(self) -> Table:
+        if self.settings.file:
+            return {"file": self.sources.file(self.settings.file)}
         synonyms = self.settings.synonyms
         if synonyms == "wordnet":
             synonyms += ":" + self.sources.checksum(self._wordnet, lambda name: "/" not in name)
@@ -92,11 +96,18 @@ class ParaphrasesStage(Stage):
         return {"min_similarity": floor, "guard": guard, "synonyms": synonyms, "encoder": self._encoder.revision}
 
     def check(self) -> None:
+        if self.settings.file:
+            imports.read_paraphrases(self.recipe.locate(self.settings.file))
+            return
         self._encoder.folder()
         if self.settings.synonyms != "wordnet":
             self._lexicon(most_lines=100)
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
+        if self.settings.file:
+            return imports.import_paraphrases(
+                self.recipe.locate(self.settings.file), *_questions_and_split(inputs), out
+            )
         paraphraser = Paraphraser(self.settings, self._lexicon(), SentenceEncoder(self._encoder, self.settings.device))
         candidates = read_translations(inputs["translations"].path)
         return build_paraphrases(*_questions_and_split(inputs), candidates, paraphraser, out, shards)
@@ -110,7 +121,7 @@ class TeacherStage(Stage):
         self.config = teacher_config(table)
 
     def is_wanted(self) -> bool:
-        return self.recipe.has_features
+        return False  # only for the sake of the regions, unless those are imported
 
     def identify(self) -> Table:
         return {key: value for key, value in self.config.table().items() if key != "device"}
@@ -125,12 +136,21 @@ class RegionsStage(Stage):
 
     def configure(self, table: Table) -> None:
         self.settings = parse_settings(table, RegionSettings, self.name)
+        if self.settings.file:
+            self.inputs = ("questions", "split", "features")
 
     def is_wanted(self) -> bool:
         return self.recipe.has_features
 
     def identify(self) -> Table:
-        return {}
+        return {"file": self.sources.file(self.settings.file)} if self.settings.file else {}
+
+    def check(self) -> None:
+        if self.settings.file:
+            imports.read_rankings(self.recipe.locate(self.settings.file))
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
+        if self.settings.file:
+            corpus = Corpus(inputs, self.recipe.skip_missing)
+            return imports.import_regions(self.recipe.locate(self.settings.file), corpus, out)
         return build_regions(inputs, self.recipe.skip_missing, self.settings, out, shards, self.runner)

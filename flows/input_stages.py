@@ -8,6 +8,7 @@ import msgspec
 from unprior.augment import extraction, features, vectors
 from unprior.augment.hub import Pretrained
 from unprior.augment.questions import QuestionSettings, build_questions, read_questions
+from unprior.augment.readers.ids import read_ids
 from unprior.augment.readers.photos import open_photo
 from unprior.augment.split import SplitSettings, build_split
 from unprior.flows.stage import Inputs, Stage
@@ -38,6 +39,9 @@ class QuestionsStage(Stage):
         }
         return msgspec.to_builtins(self.settings) | files
 
+    def source_names(self) -> list[str]:
+        return [self.recipe.locate(file.path).name for side in SPLITS for file in self.settings.files(side)]
+
     @cached_property
     def questions(self) -> Questions:
         return read_questions(self.settings, self.recipe.locate)
@@ -60,10 +64,18 @@ class SplitStage(Stage):
         self.settings = parse_settings(table, self.kind, self.name)
 
     def identify(self) -> Table:
-        return msgspec.to_builtins(self.settings)
+        listed = self.settings.test_ids
+        return msgspec.to_builtins(self.settings) | {"test_ids": listed and self.sources.file(listed)}
+
+    @cached_property
+    def _test_ids(self) -> set[int] | None:
+        return read_ids(self.recipe.locate(self.settings.test_ids)) if self.settings.test_ids else None
+
+    def check(self) -> None:
+        _ = self._test_ids
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
-        return build_split(Questions.read(inputs["questions"].path), self.settings, out)
+        return build_split(Questions.read(inputs["questions"].path), self.settings, out, self._test_ids)
 
 
 class FeaturesStage(Stage):
@@ -76,6 +88,9 @@ class FeaturesStage(Stage):
 
     def is_wanted(self) -> bool:
         return self.recipe.has_features
+
+    def source_names(self) -> list[str]:
+        return [Path(file.path).name for file in self._files]
 
     @cached_property
     def _detector(self) -> Pretrained:
@@ -115,7 +130,8 @@ class FeaturesStage(Stage):
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         if self.settings.files:
             return features.import_features(self._files, out, shards, self.settings)
-        return extraction.extract_features(self.photos, self.settings, self._detector, out, shards, self.runner)
+        statistics = extraction.extract_features(self.photos, self.settings, self._detector, out, shards, self.runner)
+        return statistics | {"detector": self._detector.name}
 
 
 class VectorsStage(Stage):
@@ -126,8 +142,8 @@ class VectorsStage(Stage):
         self._is_named = "glove" in table
 
     def is_wanted(self) -> bool:
-        """The default, a large download, is fetched only for a stage that reads it."""
-        return self._is_named
+        """The default, a large download, is fetched only where a model will read it."""
+        return self._is_named or (self.recipe.task == "vqa" and self.recipe.has_features)
 
     @cached_property
     def _repository(self) -> Pretrained:

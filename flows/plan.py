@@ -3,7 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,10 +13,11 @@ from unprior.augment.shards import Runner, run_here
 from unprior.flows.graph import GRAPHS, with_inputs
 from unprior.flows.input_stages import FeaturesStage, QuestionsStage
 from unprior.flows.recipe import Recipe
-from unprior.flows.sources import MissingFiles, Sources
+from unprior.flows.sources import MissingFiles, NotDownloaded, Sources
 from unprior.store.artifacts import Origin, Record
 from unprior.store.corpus import Corpus
-from unprior.store.datasets import Dataset, Samples, check_name
+from unprior.store.datasets import Dataset, Samples
+from unprior.store.downloads import download
 from unprior.store.errors import UserError, suggest
 from unprior.store.features import Features
 from unprior.store.files import FORMAT, digest
@@ -32,13 +34,14 @@ _COUNTED = ("questions", "split", "features")
 class Plan:
     def __init__(self, recipe: Recipe, store: Store, stage: str | None = None, force: bool = False) -> None:
         """With `stage`, only that stage and what it needs. `force` runs it again, or else every stage."""
+        recipe = replace(recipe, downloads=store.cache / "downloads")
         self.recipe, self.store = recipe, store
-        self._earlier = store.dataset(recipe.name) if check_name(recipe.name) in store.dataset_names() else None
+        self._earlier = store.find_dataset(recipe.name)
         self._checksums = SourceChecksums(store.cache)
         kinds = {kind.name: kind for kind in GRAPHS[recipe.task]}
         if stage is not None and stage not in kinds:
             raise UserError(f"A {recipe.task} recipe has no stage {stage!r}. {suggest(stage, kinds)}")
-        if foreign := set(recipe.tables) - {*kinds, "train", "origins"}:
+        if foreign := set(recipe.tables) - {*kinds, "train", "origins", "downloads"}:
             raise UserError(f"A {recipe.task} recipe has no stage {min(foreign)!r}, so that table would do nothing.")
         self.stages = {}
         for name, kind in kinds.items():
@@ -65,10 +68,19 @@ class Plan:
         finally:
             self.seconds[name] += time.perf_counter() - start
 
-    def survey(self, remember: bool = True) -> None:
-        """Identify every needed stage's sources, and find what the store has. All faults are reported together."""
+    def survey(self, dry_run: bool = False) -> None:
+        """Identify every needed stage's sources, and find what the store has. Downloads come last."""
+        while (urls := self._identify(remember=not dry_run)) and not dry_run:
+            for url in urls:
+                download(url, self.recipe.downloads)
+        for name in self.needed:
+            self.look_up(name)
+
+    def _identify(self, remember: bool) -> list[str]:
+        """Returns the URLs that must be downloaded first. All faults are reported together."""
         missing: list[str] = []
         faults: list[str] = []
+        urls: list[str] = []
         for name in self.needed:
             # Users who lack the files need to hear that first, and need no network for it.
             self.stages[name].sources.offline = bool(missing)
@@ -77,6 +89,8 @@ class Plan:
                     self._settings[name] = self.stages[name].identify()
             except MissingFiles as error:
                 missing.append(str(error))
+            except NotDownloaded as error:
+                urls += error.args
             except UserError as error:
                 faults.append(str(error))
         if remember:
@@ -88,8 +102,7 @@ class Plan:
             )
         if faults:
             raise UserError("\n".join(faults))
-        for name in self.needed:
-            self.look_up(name)
+        return urls
 
     def _origin(self, name: str) -> Origin:
         stage = self.stages[name]
@@ -100,7 +113,7 @@ class Plan:
     def look_up(self, name: str) -> bool:
         """Whether the store has the stage, made from the current inputs."""
         stage = self.stages[name]
-        if not stage.is_forced and all(one in self.records for one in stage.inputs):
+        if not stage.is_forced and name in self._settings and all(one in self.records for one in stage.inputs):
             with self._timing(name):
                 named = self._earlier.stages.get(name) if self._earlier else None
                 if record := self.store.find(self._origin(name), prefer=named):
@@ -150,16 +163,24 @@ class Plan:
             self._check_coverage()
 
     def adopt_others(self) -> None:
-        """Also name the stages that were not asked for, where the store has them from the current inputs."""
+        """Also name the stages that were not asked for, where the store has them from the current inputs.
+
+        One whose source files are not here, as after a pull, stays as the dataset names it.
+        """
         for name in with_inputs(
             [name for name, one in self.stages.items() if one.is_wanted()] + self._named(), self.stages
         ):
             stage = self.stages[name]
             if name not in self.needed and self.store.records(name) and set(stage.inputs) <= set(self.records):
                 stage.sources.offline = True
-                with suppress(UserError):
+                try:
                     self._settings[name] = stage.identify()
-                    self.look_up(name)
+                except (MissingFiles, NotDownloaded):
+                    if self._earlier and name in self._earlier.stages:
+                        self._settings[name] = self._earlier.stages[name].origin.settings
+                except UserError:
+                    continue
+                self.look_up(name)
 
     def _named(self) -> list[str]:
         return [name for name in self._earlier.stages if name in self.stages] if self._earlier else []
@@ -194,4 +215,6 @@ class Plan:
             self.samples(),
             {name: used for name, used in revisions.items() if used},
             self.recipe.arguments,
+            self.recipe.note,
+            [name for stage in self.stages.values() if stage.name in self.records for name in stage.source_names()],
         )

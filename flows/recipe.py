@@ -7,18 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unprior.store import limits
 from unprior.store.archives import Member
+from unprior.store.downloads import download_path, split_checksum
 from unprior.store.errors import UserError, suggest
+from unprior.store.remote import is_url
 from unprior.store.settings import Table, merge, parse_overrides
 from unprior.train.catalogue import TASKS
 from unprior.train.config import check
 
 BUILT_IN = Path(__file__).parent / "recipes"
 DEFAULT_DATA = "data"
-_TEXT_KEYS = ("extends", "task", "data")
+_TEXT_KEYS = ("extends", "task", "data", "note")
 _TABLES = (
     *("questions", "features", "vectors", "split", "translations", "paraphrases", "teacher", "regions"),
-    *("sentences", "skipthought", "train", "origins"),
+    *("sentences", "skipthought", "train", "origins", "downloads"),
 )
 
 
@@ -31,6 +34,9 @@ class Recipe:
     """The folder that the recipe's paths are relative to."""
     arguments: list[str]
     """The command-line arguments that load this recipe again."""
+    note: str = ""
+    downloads: Path = Path("downloads")
+    """The folder that holds what came from URLs."""
 
     def table(self, name: str) -> Table:
         return self.tables.get(name, {})
@@ -45,7 +51,16 @@ class Recipe:
 
     def locate(self, name: str) -> Path:
         """The path of a file that the recipe names. If only a gzipped or zipped copy is there, that one."""
-        path = self.data / Path(name).expanduser()
+        return download_path(url, self.downloads) if (url := self.url(name)) else self._local(name)
+
+    def url(self, name: str) -> str | None:
+        """Where a file is downloaded from: its name is a URL, or it is not there and `[downloads]` has one."""
+        if is_url(name):
+            return name
+        return None if self._local(name).exists() else self.table("downloads").get(name)
+
+    def _local(self, name: str) -> Path:
+        path = self.data / Path(split_checksum(name)[0]).expanduser()
         return next((one for one in (path, Path(f"{path}.gz"), Path(f"{path}.zip")) if os.path.exists(one)), path)
 
 
@@ -69,16 +84,24 @@ def _check_keys(content: Table, where: object) -> None:
             raise UserError(f"{where}: unknown key {key!r}. {suggest(key, (*_TEXT_KEYS, *_TABLES))}")
         if not isinstance(value, dict if key in _TABLES else str):
             raise UserError(f"{where}: {key} must be " + (f"a table, [{key}]." if key in _TABLES else "text."))
+        if key == "downloads" and not all(isinstance(url, str) and is_url(url) for url in value.values()):
+            raise UserError(f'{where}: each line of [downloads] is "file name" = "URL".')
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        with limits.nesting(path):
+            return tomllib.loads(Member(path).text(limits.TABLE_LINE_BYTES))
+    except tomllib.TOMLDecodeError as error:
+        advice = " Write a path with / or in single quotes." * ("\\" in str(error) or "hex value" in str(error))
+        raise UserError(f"{path}: {error}.{advice}") from None
 
 
 def _read(path: Path, extending: Sequence[Path] = ()) -> Table:
     """A recipe's content, on top of that of the recipe it extends."""
     if path.resolve() in extending:
         raise UserError(f"{path} extends itself.")
-    try:
-        content = tomllib.loads(Member(path).text())
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path}: {error}.") from None
+    content = read_toml(path)
     _check_keys(content, path)
     if "extends" not in content:
         return content
@@ -105,4 +128,5 @@ def load_recipe(
     arguments = [str(recipe), *(["--data", str(data)] if data else []), *(["--name", name] if name else [])]
     arguments += [part for override in overrides for part in ("--set", override)]
     folder = data or (Path() if path.parent == BUILT_IN else path.parent) / usual
-    return Recipe(name or path.stem, task, content, folder.expanduser(), arguments)
+    note = content.pop("note", "")
+    return Recipe(name or path.stem, task, content, folder.expanduser(), arguments, note)

@@ -5,12 +5,17 @@ from pathlib import Path
 
 from unprior.augment.hub import Pretrained
 from unprior.flows.recipe import Recipe
+from unprior.store.downloads import split_checksum
 from unprior.store.errors import UserError
 from unprior.store.sources import SourceChecksums
 
 
 class MissingFiles(UserError):
     """One line for each file."""
+
+
+class NotDownloaded(UserError):
+    """Its arguments are the URLs."""
 
 
 class Sources:
@@ -26,14 +31,20 @@ class Sources:
 
     def require(self, names: list[str]) -> None:
         """Raise for every one of the recipe's `names` that is not there, saying where it comes from."""
-        origins = self._recipe.table("origins")
+        origins, recipe = self._recipe.table("origins"), self._recipe
+        absent = [name for name in names if not recipe.locate(name).exists()]
         lines = [
-            f"  {path}" + (f"\n      from {origins[name]}" if name in origins else "")
-            for name in names
-            if not (path := self._recipe.locate(name)).exists()
+            f"  {recipe.locate(name)}" + (f"\n      from {origins[name]}" if name in origins else "")
+            for name in absent
+            if not recipe.url(name)
         ]
         if lines:
             raise MissingFiles("\n".join(lines))
+        if absent:
+            raise NotDownloaded(*map(recipe.url, absent))
+        for name in names:
+            if (expected := split_checksum(name)[1]) and (found := self.checksum(recipe.locate(name))) != expected:
+                raise UserError(f"{recipe.locate(name)} has the checksum {found}, not the recipe's {expected}.")
 
     def checksum(self, path: Path, wanted: Callable[[str], bool] = lambda _: True) -> str:
         return self._checksums.of(path, wanted)

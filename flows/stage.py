@@ -38,6 +38,10 @@ class Stage:
         """All that decides the output, besides the inputs: settings, checksums and revisions. Never paths."""
         raise NotImplementedError
 
+    def source_names(self) -> list[str]:
+        """The names of its files, for a dataset's card."""
+        return []
+
     def check(self) -> None:
         """Before any long work: raise if the build would fail for want of something, and download its models."""
 

@@ -1,22 +1,30 @@
 """An artifact: an immutable folder of data, with a manifest."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
-from unprior.store.files import FORMAT, checksum, digest, read_versioned, sync, write_json
+from unprior.store.errors import Damaged
+from unprior.store.files import FORMAT, checksum, decode_versioned, digest, sync, write_bytes, write_json
 
 MANIFEST = "manifest.json"
 Statistics = dict[str, Any]
+
+# These become parts of paths, and come from other people's files: none can lead out of its folder.
+StageName = Annotated[str, msgspec.Meta(pattern=r"\A(?!datasets\Z|keys\Z|omitted\Z)[a-z][a-z0-9_]*\Z")]
+Version = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+FileName = Annotated[str, msgspec.Meta(pattern=r"\A(?!manifest\.json)\w[\w.-]*(/\w[\w.-]*)*\Z")]
 
 
 class Origin(msgspec.Struct, frozen=True):
     """Everything that decides a stage's output. Paths, the clock, the device and worker counts stay out."""
 
-    stage: str
+    stage: StageName
     revision: int
     settings: dict[str, Any]
     """The stage's settings, with each file replaced by its checksum and each model by its revision."""
@@ -32,21 +40,35 @@ class Record(msgspec.Struct, frozen=True):
     """That one origin gave one version. Several origins may give the same version, and the reverse."""
 
     format: int
-    version: str
+    version: Version
     origin: Origin
     statistics: Statistics
-    created: datetime
+    created: Annotated[datetime, msgspec.Meta(tz=True)]
+
+    @property
+    def advice(self) -> str:
+        """How to come by the artifact."""
+        general = "Pull it, run `unprior augment` to build it again, or name the right store with --store."
+        own_copy = (
+            f"\nYour own copy of the features, in any layout with boxes and sizes, gives the version {self.version}:\n"
+            "  unprior augment vqa --name my-features --stage features --set features.files=PATH"
+        )
+        return general + own_copy * ("files" in self.origin.settings)
 
 
 class FileEntry(msgspec.Struct, frozen=True):
-    size: int
-    sha256: str
+    size: Annotated[int, msgspec.Meta(ge=0)]
+    sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 
 class Manifest(Record, frozen=True):
     """The record of the build that first gave this version, and the files."""
 
-    files: dict[str, FileEntry]
+    files: Annotated[dict[FileName, FileEntry], msgspec.Meta(min_length=1)]
+
+    @property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.files.values())
 
 
 @dataclass(frozen=True)
@@ -61,25 +83,56 @@ def seal(folder: Path, origin: Origin, statistics: Statistics) -> Record:
     """Write the manifest of a finished folder. The version is a hash of the data alone."""
     files = {}
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        sync(path)
         files[path.relative_to(folder).as_posix()] = FileEntry(path.stat().st_size, checksum(path))
+        sync(path)
     record = Record(FORMAT, digest(files), origin, statistics, datetime.now(UTC))
     write_json(folder / MANIFEST, Manifest(**msgspec.structs.asdict(record), files=files))
     return record
 
 
+def decode_manifest(content: bytes, version: str, where: object) -> Manifest:
+    manifest = decode_versioned(content, Manifest, where)
+    if not manifest.version == digest(manifest.files) == version:
+        raise Damaged(f"{where} is damaged: its files are not those of the version {version}.")
+    return manifest
+
+
 def read_manifest(folder: Path) -> Manifest:
-    return read_versioned(folder / MANIFEST, Manifest)
+    return decode_manifest((folder / MANIFEST).read_bytes(), folder.name, folder / MANIFEST)
+
+
+def faults(folder: Path, checksums: bool = False) -> Iterator[str]:
+    """Each missing or damaged file, going by sizes, or also by checksums. Zarr would read a missing chunk as zeros."""
+    try:
+        files = read_manifest(folder).files
+    except FileNotFoundError:
+        yield f"{folder / MANIFEST if folder.exists() else folder} is missing"
+        return
+    except Damaged as error:
+        yield str(error).rstrip(".")
+        return
+    for name, entry in files.items():
+        if not (path := folder / name).is_file():
+            yield f"{path} is missing"
+        elif (size := path.stat().st_size) != entry.size:
+            yield f"{path} has {size:,} bytes, not {entry.size:,}"
+        elif checksums and checksum(path) != entry.sha256:
+            yield f"{path} has the wrong checksum"
+
+
+def _mark(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.damaged")
+
+
+def mark_damaged(folder: Path, fault: str | None) -> None:
+    """Remember what `verify` found, or forget it."""
+    with suppress(OSError):  # a read-only store can be verified too
+        if fault and folder.exists():
+            write_bytes(_mark(folder), fault.encode())
+        else:
+            _mark(folder).unlink(missing_ok=True)
 
 
 def damage(folder: Path) -> str | None:
-    """What is wrong with an artifact, going by its files' sizes. Zarr would read a missing chunk as zeros."""
-    if not (folder / MANIFEST).is_file():
-        return f"{folder / MANIFEST} is missing"
-    for name, entry in read_manifest(folder).files.items():
-        path = folder / name
-        if not path.is_file():
-            return f"{path} is missing"
-        if (size := path.stat().st_size) != entry.size:
-            return f"{path} has {size:,} bytes, not {entry.size:,}"
-    return None
+    """What is wrong with an artifact, as far as can be told at once."""
+    return next(faults(folder), None) or (_mark(folder).read_text("utf-8") if _mark(folder).exists() else None)

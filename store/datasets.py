@@ -2,13 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal
 
 import msgspec
 
-from unprior.store.artifacts import Record
+from unprior.store.artifacts import Record, StageName
 from unprior.store.errors import UserError
+from unprior.store.files import digest
 from unprior.store.settings import Table
+
+_NAME = r"\A\w[\w .+()-]{0,150}\Z"
 
 
 class Samples(msgspec.Struct, frozen=True):
@@ -23,21 +27,52 @@ class Samples(msgspec.Struct, frozen=True):
     generated: int | None = None
     left_out: int = 0
 
+    def rows(self) -> list[tuple[str, int | None]]:
+        """The samples by kind, as a table."""
+        if self.train is None:
+            return []
+        rows: list[tuple[str, int | None]] = [("train", self.train), ("val", self.val), ("test", self.test)]
+        if self.left_out:
+            rows.append(("left out: no features", self.left_out))
+        if self.generated:
+            each = self.generated // 4
+            rows += [(f"  positive {kind} (stored)", each) for kind in ("questions", "images")]
+            rows += [(f"  negative {kind} (drawn in each batch)", each) for kind in ("questions", "images")]
+            rows.append(("generated", self.generated))
+        return rows
+
 
 class Dataset(msgspec.Struct, frozen=True):
     format: int
-    name: str
-    task: str
-    stages: dict[str, Record]
+    name: Annotated[str, msgspec.Meta(pattern=_NAME)]
+    task: Literal["vqa", "count"]
+    stages: dict[StageName, Record]
     train: Table
     """The `[train]` keys that the recipe set."""
     skip_missing: bool
     """Whether questions whose image has no features are left out."""
     samples: Samples
-    revisions: dict[str, dict[str, str]]
+    revisions: dict[str, dict[str, Annotated[str, msgspec.Meta(pattern=r"\A\w+\Z")]]]
     """For each stage, the hub revision of each model, so that a rerun does not ask the network."""
     arguments: list[str]
     """The arguments of the `augment` command that made it."""
+    note: str = ""
+    """The recipe's own remark, which goes wherever the dataset's figures do."""
+    sources: list[str] = []
+    """The names of the files of its questions and features."""
+
+    @property
+    def remarks(self) -> str:
+        return remarks(self.note, self.stages)
+
+    def differences(self, other: "Dataset") -> list[str]:
+        """What would make a training on the two differ."""
+        own, theirs = (
+            {"task": one.task, "[train]": digest(one.train), "features.missing": one.skip_missing}
+            | {stage: record.version for stage, record in one.stages.items()}
+            for one in (self, other)
+        )
+        return [key for key in own | theirs if own.get(key) != theirs.get(key)]
 
     def command(self, *more: str) -> str:
         """The command that builds what the dataset lacks."""
@@ -66,7 +101,12 @@ class Dataset(msgspec.Struct, frozen=True):
         return {stage: self.stages[stage] for stage in needed}
 
 
+def remarks(note: str, stages: Mapping[str, Record]) -> str:
+    """What a reader of figures should know: the recipe's note, and the split's."""
+    return " ".join(filter(None, [note, *(str(record.statistics.get("note", "")) for record in stages.values())]))
+
+
 def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w .+()-]*", name):
+    if not re.match(_NAME, name):
         raise UserError(f"{name!r} cannot name a dataset: use letters, digits, spaces and . _ + - (see --name).")
     return name

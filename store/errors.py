@@ -1,11 +1,18 @@
-"""The one error that a user can cause."""
+"""The errors that a user can cause."""
 
+import errno
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class UserError(Exception):
     """A fault in files, settings or arguments. The message says what, where and what to do."""
+
+
+class Damaged(UserError):
+    """A stored file that cannot be what this program wrote."""
 
 
 def examples(values: Collection[object], limit: int = 5) -> str:

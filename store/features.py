@@ -63,7 +63,7 @@ class Features:
                 for array in (file["features"], file["boxes"])
             )
         self.counts = np.diff(self.offsets)
-        self._bare: int = artifact.statistics.get("bare_ids", 0)
+        self.bare: int = artifact.statistics.get("bare_ids", 0)
 
     @property
     def width(self) -> int:
@@ -74,8 +74,12 @@ class Features:
         """An image from a layout without boxes has the size 0 by 0."""
         return bool(self.sizes.all())
 
+    def image(self, row: int) -> Regions:
+        own = slice(self.offsets[row], self.offsets[row + 1])
+        return Regions(self.ids[row], tuple(self.sizes[row].tolist()), self.boxes[own], self.features[own])
+
     def rows_for(self, questions: Questions, skip_missing: bool) -> np.ndarray:
         """Each question's image. One without features is an error or, with `skip_missing`, -1."""
-        rows = match_images(questions, self.ids, self._bare)
+        rows = match_images(questions, self.ids, self.bare)
         check_coverage(questions, rows, self.ids, skip_missing)
         return rows

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from unprior.store.errors import UserError
+from unprior.store.errors import Damaged, UserError
 
 FORMAT = 1
 """The version of every stored format: manifests, key records, datasets and runs."""
@@ -52,24 +52,36 @@ def write_bytes(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
+def as_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+
+
 def write_json(path: Path, value: object) -> None:
-    write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    write_bytes(path, as_json(value))
 
 
 class _Versioned(msgspec.Struct):
     format: int
 
 
+def _decode(content: bytes, kind: type[T], where: object) -> T:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Damaged(f"{where} is damaged: {error}.") from None
+
+
 def read_json(path: Path, kind: type[T]) -> T:
     """Read a file that this program wrote."""
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except msgspec.DecodeError as error:
-        raise UserError(f"{path} is damaged: {error}.") from None
+    return _decode(path.read_bytes(), kind, path)
+
+
+def decode_versioned(content: bytes, kind: type[T], where: object) -> T:
+    """Decode a file that states its format version, unless a later release wrote it."""
+    if (found := _decode(content, _Versioned, where).format) > FORMAT:
+        raise UserError(f"{where} has format {found}, and this release reads up to {FORMAT}. Upgrade unprior.")
+    return _decode(content, kind, where)
 
 
 def read_versioned(path: Path, kind: type[T]) -> T:
-    """Read a file that states its format version, unless a later release wrote it."""
-    if (found := read_json(path, _Versioned).format) > FORMAT:
-        raise UserError(f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade unprior.")
-    return read_json(path, kind)
+    return decode_versioned(path.read_bytes(), kind, path)

@@ -7,7 +7,7 @@ get the same version from a layout that names COCO and from one that does not.
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,11 @@ def image_id(name: str, source: str | None = None) -> ImageId:
     return ImageId(stem, False)
 
 
+def as_written(name: str) -> int | str:
+    """A name or an id for JSON: a number where it is one, as in the official files."""
+    return int(name) if re.fullmatch(r"0|[1-9][0-9]{0,14}", name) else name
+
+
 def _is_number(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 100
 
@@ -70,7 +75,19 @@ def _tails(identifier: str) -> list[str]:
 
 
 def match_images(questions: Questions, ids: Sequence[str], bare: int) -> np.ndarray:
-    """Each question's row among the features' `ids`, or -1. `bare` counts the ids that are bare numbers.
+    """Each question's row among the features' `ids`, or -1. `bare` counts the ids that are bare numbers."""
+    images = list(map(ImageId, questions.image_id.tolist(), questions.image_is_bare.tolist()))
+    found = _match(dict(zip(images, questions.image.tolist(), strict=True)), ids, bare)
+    return np.array([found[image] for image in images], dtype=np.int64)
+
+
+def find_image(name: str, ids: Sequence[str], bare: int) -> int:
+    """The same for one image."""
+    return _match({(image := image_id(name)): name}, ids, bare)[image]
+
+
+def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[ImageId, int]:
+    """The row of each image that has one of `names`.
 
     Beyond equal ids, a bare number matches the other collection's image of that number, and a path matches one that
     differs only by leading folders. Neither is ever a guess: a second way to read it is an error.
@@ -92,8 +109,6 @@ def match_images(questions: Questions, ids: Sequence[str], bare: int) -> np.ndar
                 return [twin]
         return exact or by_tail.get(image.id) or [tail for tail in _tails(image.id) if tail in rows][:1]
 
-    images = list(map(ImageId, questions.image_id.tolist(), questions.image_is_bare.tolist()))
-    names = dict(zip(images, questions.image.tolist(), strict=True))
     asked = {image.id for image in names}
     found: dict[ImageId, int] = {}
     claimed: dict[str, ImageId] = {}
@@ -104,7 +119,7 @@ def match_images(questions: Questions, ids: Sequence[str], bare: int) -> np.ndar
         if matches and (rival := claimed.setdefault(matches[0], image)).id != image.id:
             raise _ambiguous(f"The features' image {matches[0]} could be the questions' {names[rival]} or {name}")
         found[image] = rows[matches[0]] if matches else -1
-    return np.array([found[image] for image in images], dtype=np.int64)
+    return found
 
 
 def _ambiguous(what: str) -> UserError:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from unprior.store.errors import UserError
 
 QUESTION_CHARACTERS = 2_000
+ANSWERS = 100
 REGIONS = 2_000
 FEATURE_WIDTH = 65_536
 PIXELS = 80_000_000
@@ -22,10 +23,14 @@ def too_large(where: object, what: str, limit: int) -> UserError:
     return UserError(f"{where}: {what} is over the limit of {limit >> 20:,} MiB.")
 
 
+def too_deep(where: object) -> UserError:
+    """The JSON and TOML parsers stop at Python's recursion limit."""
+    return UserError(f"{where}: the nesting is over the limit of several hundred levels.")
+
+
 @contextmanager
 def nesting(where: object) -> Iterator[None]:
-    """The JSON and TOML parsers stop at Python's recursion limit."""
     try:
         yield
     except RecursionError:
-        raise UserError(f"{where}: the nesting is over the limit of several hundred levels.") from None
+        raise too_deep(where) from None

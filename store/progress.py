@@ -25,8 +25,8 @@ def silenced(is_silent: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Show a bar for `total` units of work, and yield the function that advances it."""
+def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Show a bar for `total` units of work, if that is known, and yield the function that advances it."""
     columns = (
         TextColumn("{task.description:<13}", markup=False),
         BarColumn(),

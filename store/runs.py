@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -15,17 +16,19 @@ from unprior.store.store import Store
 RUNS = Path("runs")
 RUN_FILE = "run.json"
 METRICS_FILE = "metrics.json"
+EPOCHS_FILE = "epochs.jsonl"
 
 
 class RunRecord(msgspec.Struct, frozen=True):
     format: int
     dataset: str
-    task: str
+    task: Literal["vqa", "count"]
     model: str
     method: str
     settings: Table
     stages: dict[str, Record]
     skip_missing: bool
+    note: str = ""
 
     def identity(self) -> Table:
         """What makes two runs the same run. The dataset's name and the device do not."""
@@ -36,7 +39,7 @@ class RunRecord(msgspec.Struct, frozen=True):
 
     def default_folder(self) -> Path:
         name = f"{self.model}-{self.method}-s{self.settings['seed']}-{digest(self.identity())[:8]}"
-        return RUNS / self.dataset / name
+        return RUNS / self.dataset / name.replace(":", ".")
 
     def differences(self, wanted: "RunRecord") -> list[str]:
         have, want = self.identity(), wanted.identity()
@@ -54,6 +57,18 @@ def read_run(folder: Path) -> RunRecord:
     if not (folder / RUN_FILE).is_file():
         raise UserError(f"{folder} is not a run: it has no {RUN_FILE}. `unprior train` prints the folder of each run.")
     return read_versioned(folder / RUN_FILE, RunRecord)
+
+
+def read_finished_run(folder: Path) -> RunRecord:
+    record = read_run(folder)
+    if not (folder / METRICS_FILE).exists():
+        raise UserError(f"{folder} has not finished training. The command that started it resumes it.")
+    return record
+
+
+def runs_under(folder: Path) -> list[Path]:
+    """The folder itself if it is a run, else the runs in it at any depth."""
+    return [folder] if (folder / RUN_FILE).is_file() else sorted(path.parent for path in folder.rglob(RUN_FILE))
 
 
 def remember_run(folder: Path) -> None:

@@ -27,14 +27,17 @@ class SourceFile(Settings, frozen=True):
 
     path: str
     source: Literal["coco", "vg"] | None = None
+    sha256: str | None = None
 
 
 Files = str | tuple[str | SourceFile, ...]
 
 
 def source_files(entries: Files) -> list[SourceFile]:
+    """A checksum moves to the end of the path, where settings that are plain text have theirs too."""
     listed = (entries,) if isinstance(entries, str) else entries
-    return [SourceFile(entry) if isinstance(entry, str) else entry for entry in listed]
+    files = [SourceFile(entry) if isinstance(entry, str) else entry for entry in listed]
+    return [SourceFile(file.path + f"#sha256={file.sha256}" * bool(file.sha256), file.source) for file in files]
 
 
 S = TypeVar("S", bound=Settings)
@@ -89,12 +92,16 @@ def parse_overrides(assignments: Iterable[str]) -> Table:
         value: Any
         try:
             value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (tomllib.TOMLDecodeError, RecursionError):
             value = text.strip()
-        for key in reversed(keys):
-            value = {key: value}
-        merged = merge(merged, value)
+        merged = merge(merged, nested(name.strip(), value))
     return merged
+
+
+def nested(dotted: str, value: Any) -> Table:
+    """A table that holds `value` under a dotted key."""
+    first, _, rest = dotted.partition(".")
+    return {first: nested(rest, value) if rest else value}
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:

@@ -2,30 +2,32 @@
 
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
+from unprior.store import locks
 from unprior.store.artifacts import (
-    MANIFEST,
     Artifact,
     Manifest,
     Origin,
     Record,
     Statistics,
     damage,
+    faults,
+    mark_damaged,
     read_manifest,
     seal,
 )
 from unprior.store.datasets import Dataset, check_name
-from unprior.store.errors import UserError, suggest
-from unprior.store.files import checksum, digest, read_versioned, write_bytes, write_json
+from unprior.store.errors import Damaged, UserError, suggest
+from unprior.store.files import as_json, digest, read_versioned, write_bytes, write_json
 from unprior.store.progress import say
 
 Builder = Callable[[Path, Path], Statistics]
 """Writes a stage's data into its first folder. The second holds shards, and survives a crash."""
+_ANY_VERSION = "[0-9a-f]" * 16
 
 
 class Store:
@@ -35,77 +37,109 @@ class Store:
 
     @property
     def cache(self) -> Path:
-        """What can be deleted at any time: source checksums and converted models."""
+        """What can be deleted at any time: source checksums, downloads and converted models."""
         return self.root / ".cache"
+
+    def in_use(self, writing: bool = False) -> AbstractContextManager[None]:
+        """While a command is in this block, `gc` deletes nothing."""
+        if writing:
+            self.root.mkdir(parents=True, exist_ok=True)
+        return locks.shared(self.root / ".locks" / "store")
+
+    def alone(self) -> AbstractContextManager[None]:
+        refusal = (
+            f"Another command is working on the store {self.root}. Nothing was deleted; try again when it is done."
+        )
+        return locks.alone(self.root / ".locks" / "store", refusal)
 
     def folder(self, record: Record) -> Path:
         return self.root / record.origin.stage / record.version
+
+    def folders(self) -> list[Path]:
+        """Those of all artifacts, whole or not. A folder that the store did not make is none of them."""
+        stages = [path.name for path in self.root.glob("keys/*")]
+        return sorted(path for stage in stages for path in self.root.glob(f"{stage}/{_ANY_VERSION}") if path.is_dir())
+
+    def has(self, record: Record) -> bool:
+        return not damage(self.folder(record))
 
     def open(self, record: Record) -> Artifact:
         if fault := damage(self.folder(record)):
             raise UserError(
                 f"The store {self.root} has no whole copy of {record.origin.stage} {record.version}: {fault}.\n"
-                "Name the right store with --store, or run `unprior augment` to build it again."
+                + record.advice
             )
         return Artifact(self.folder(record), record.statistics)
 
-    def manifests(self, stage: str = "*") -> list[Manifest]:
-        return [read_manifest(path.parent) for path in sorted(self.root.glob(f"{stage}/[!.]*/{MANIFEST}"))]
+    def manifests(self) -> list[Manifest]:
+        """Those of the whole artifacts."""
+        return [read_manifest(folder) for folder in self.folders() if not damage(folder)]
 
     def records(self, stage: str, key: str = "*") -> list[Record]:
         """Every build of a stage, or of one of its keys, from the earliest to the latest."""
-        paths = self.root.glob(f"keys/{stage}/{key}/[!.]*.json")
-        return sorted((read_versioned(path, Record) for path in paths), key=lambda record: record.created)
+        found = []
+        for path in self.root.glob(f"keys/{stage}/{key}/[!.]*.json"):
+            with suppress(Damaged):  # the stage is then built again, which writes the record anew
+                found.append(read_versioned(path, Record))
+        return sorted(found, key=lambda record: record.created)
 
     def find(self, origin: Origin, prefer: Record | None = None) -> Record | None:
         """A whole version that this origin gave: that of `prefer` if it is one, else the latest."""
         records = self.records(origin.stage, origin.key)[::-1]
-        records.sort(key=lambda record: prefer is None or record.version != prefer.version)
-        return next((record for record in records if not damage(self.folder(record))), None)
+        if prefer:
+            records = [prefer] * (prefer.origin.key == origin.key) + records
+            records.sort(key=lambda record: record.version != prefer.version)
+        return next((record for record in records if self.has(record)), None)
+
+    @contextmanager
+    def workshop(self, name: str) -> Iterator[Path]:
+        """A folder that one process at a time works in. It stays if the work fails, for the next try."""
+        with locks.exclusive(self.root / ".locks" / name, waiting_for=name):
+            yield (work := self.root / ".work" / name)
+            shutil.rmtree(work, ignore_errors=True)
 
     def build(self, origin: Origin, builder: Builder, force: bool = False) -> tuple[Record, bool]:
         """Build and publish an artifact. Returns its record, and False if another process got there first."""
-        lock = self._lock(f"{origin.stage}-{origin.key}")
-        try:
-            lock.acquire(blocking=False)
-        except TimeoutError:
-            say(f"{origin.stage}: waiting for another command that is building it")
-            lock.acquire()
-        try:
+        with self.workshop(f"{origin.stage}-{origin.key}") as work:
             if not force and (record := self.find(origin)):
                 return record, False
-            work = self.root / ".work" / f"{origin.stage}-{origin.key}"
-            out, shards = work / "out", work / "shards"
-            shutil.rmtree(work if force else out, ignore_errors=True)
+            out, shards, forced = work / "out", work / "shards", work / "forced"
+            # The shards of a forced build that was cut off owe nothing to what is stored, so they stay too.
+            shutil.rmtree(work if force and not forced.exists() else out, ignore_errors=True)
             out.mkdir(parents=True)
             shards.mkdir(exist_ok=True)
-            record = seal(out, origin, builder(out, shards))
-            self._publish(out, record, replace=force)
-            shutil.rmtree(work)
+            if force:
+                forced.touch()
+            try:
+                record = seal(out, origin, builder(out, shards))
+            except BaseException:
+                shutil.rmtree(out, ignore_errors=True)  # which frees a full disk
+                raise
+            self.publish(out, record, replace=force)
             return record, True
-        finally:
-            lock.release()
 
-    def _publish(self, out: Path, record: Record, replace: bool) -> None:
+    def publish(self, out: Path, record: Record, replace: bool) -> None:
+        """Move a sealed folder into place. A damaged copy gives way; `replace` goes by checksums to find out."""
         target = self.folder(record)
         target.parent.mkdir(exist_ok=True)
-        with self._lock("publish"):
-            if target.exists() and (damage(target) or (replace and not _same_data(out, target))):
-                target.rename(out.with_name(f"damaged-{os.getpid()}"))
+        self.publish_key(record)  # a key whose artifact is not there counts for nothing, so it can go first
+        with locks.exclusive(self.root / ".locks" / "publish"):
+            if target.exists() and (damage(target) or (replace and any(faults(target, checksums=True)))):
+                target.rename(out.with_name(f"damaged-{uuid.uuid4().hex}"))
             if not target.exists():
+                mark_damaged(target, None)
                 out.rename(target)
-        write_json(self.root / "keys" / record.origin.stage / record.origin.key / f"{record.version}.json", record)
 
-    def _lock(self, name: str) -> FileLock:
-        """A lock that the system releases when its process ends, however it ends."""
-        (self.root / ".locks").mkdir(parents=True, exist_ok=True)
-        return FileLock(self.root / ".locks" / name)
+    def publish_key(self, record: Record) -> None:
+        path = self.root / "keys" / record.origin.stage / record.origin.key / f"{record.version}.json"
+        if not path.exists() or path.read_bytes() != as_json(record):
+            write_json(path, record)
 
     def dataset_names(self) -> list[str]:
         return sorted(path.stem for path in self.root.glob("datasets/[!.]*.json"))
 
     def dataset(self, name: str | None = None) -> Dataset:
-        """The dataset of that name; by default, the one last built."""
+        """The dataset of that name; by default, the one last built or pulled."""
         names = self.dataset_names()
         if not names:
             raise UserError(f"The store {self.root} has no dataset. Build one with `make augment`, or try `make demo`.")
@@ -113,25 +147,34 @@ class Store:
             if not (last := self.root / "datasets" / "last").is_file():
                 raise UserError(f"Name a dataset: {', '.join(names)}.")
             name = last.read_text("utf-8")
-            say(f"dataset: {name} (the last one built)")
+            say(f"dataset: {name} (the last one built or pulled)")
         if name not in names:
             raise UserError(f"The store {self.root} has no dataset {name!r}. {suggest(name, names)}")
         return read_versioned(self.root / "datasets" / f"{name}.json", Dataset)
 
+    def find_dataset(self, name: str) -> Dataset | None:
+        """None if the name is free, or its file is damaged."""
+        with suppress(Damaged):
+            return self.dataset(name) if check_name(name) in self.dataset_names() else None
+        return None
+
     def save_dataset(self, dataset: Dataset) -> None:
         """Make `dataset` the current state of its name, and keep the earlier one."""
         folder = self.root / "datasets"
-        path = folder / f"{check_name(dataset.name)}.json"
-        if not path.exists() or digest(self.dataset(dataset.name)) != digest(dataset):
-            with self._lock("datasets"):
-                if path.exists():
+        if digest(self.find_dataset(dataset.name)) != digest(dataset):
+            with locks.exclusive(self.root / ".locks" / "datasets"):
+                if (earlier := self.find_dataset(dataset.name)) and digest(earlier) != digest(dataset):
                     history = folder / "history" / dataset.name
-                    write_bytes(history / f"{len(list(history.glob('[!.]*.json'))) + 1:04}.json", path.read_bytes())
-                write_json(path, dataset)
+                    numbers = [int(path.stem) for path in history.glob("[0-9]*.json") if path.stem.isdigit()]
+                    write_json(history / f"{max(numbers, default=0) + 1:04}.json", earlier)
+                write_json(folder / f"{dataset.name}.json", dataset)
         with suppress(OSError):  # a read-only store that lacks nothing is no fault
             write_bytes(folder / "last", dataset.name.encode())
 
+    def remember_run(self, folder: Path) -> None:
+        """So that `gc` keeps what the run reads."""
+        with suppress(OSError):  # a read-only store trains
+            write_bytes(self.root / ".runs" / digest(str(folder.resolve())), bytes(folder.resolve()))
 
-def _same_data(new: Path, old: Path) -> bool:
-    """Whether `old` still has the content that its version stands for."""
-    return all(checksum(old / name) == entry.sha256 for name, entry in read_manifest(new).files.items())
+    def known_runs(self) -> list[Path]:
+        return [Path(os.fsdecode(path.read_bytes())) for path in self.root.glob(".runs/[!.]*")]

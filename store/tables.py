@@ -40,7 +40,7 @@ def read_table(folder: Path, *names: str) -> dict[str, np.ndarray]:
     """The named columns, or all of them."""
     import zarr
 
-    group = zarr.open_group(folder / TABLE, mode="r")
+    group = zarr.open_group(folder / TABLE, mode="r", zarr_format=3)  # format 2 has a codec that unpickles
     columns = {}
     for name, array in group.arrays():
         if name in names or not names:

@@ -1,33 +1,37 @@
 """The tasks, with their models and methods. A new model or method is one file, and one line here."""
 
+import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Literal
 
+from unprior.store.errors import UserError, suggest
 from unprior.store.settings import Table
-from unprior.train.methods.settings import DdgSettings
+from unprior.train.methods.settings import DdgSettings, LmhSettings, SslSettings
 from unprior.train.models.settings import (
     BackboneSettings,
     CountingSettings,
     ImageOnlySettings,
+    ModelSettings,
     QuestionOnlySettings,
     ScnSettings,
 )
+from unprior.train.plugins import admitted, is_plugin
 from unprior.train.settings import ComponentSettings
 from unprior.train.targets import AnswerSettings, CountAnswers, VqaAnswers
 
 
 @dataclass(frozen=True)
 class Component:
-    location: str
-    """`module:Class` under `unprior.train`. It is imported only to train, because it imports torch."""
+    location: str | type
+    """A class, or `module:Class` under `unprior.train`, which is imported only to train because it imports torch."""
     settings: type[ComponentSettings] = ComponentSettings
     defaults: Table = field(default_factory=dict)
     """Its own values for any `[train]` key."""
 
     def load(self) -> Any:
-        return resolve_name(f"unprior.train.{self.location}")
+        return resolve_name(f"unprior.train.{self.location}") if isinstance(self.location, str) else self.location
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Task:
     answers: type[AnswerSettings]
     models: dict[str, Component]
     methods: dict[str, Component]
+    model_settings: type[ComponentSettings]
+    """Those of a user's own model that declares none."""
     defaults: Table = field(default_factory=dict)
     defaults_for: Callable[[Collection[str]], Table] = lambda stages: {}
     """Defaults that follow from the stages that a dataset has."""
@@ -59,7 +65,14 @@ TASKS = {
             "updn": Component("models.updn:UpDn", BackboneSettings),
             "san": Component("models.san:San", BackboneSettings),
         },
-        methods={"ddg": Component("methods.ddg:Ddg", DdgSettings), "plain": _PLAIN, "rubi": _RUBI},
+        methods={
+            "ddg": Component("methods.ddg:Ddg", DdgSettings),
+            "plain": _PLAIN,
+            "rubi": _RUBI,
+            "lmh": Component("methods.lmh:Lmh", LmhSettings),
+            "ssl": Component("methods.ssl:Ssl", SslSettings),
+        },
+        model_settings=ModelSettings,
     ),
     "count": Task(
         CountAnswers,
@@ -80,7 +93,29 @@ TASKS = {
             "rubi": _RUBI,
             "mse": Component("methods.base:Method", defaults={"regress": True, "entropy": False}),
         },
+        model_settings=CountingSettings,
         defaults={"batch_size": 64, "lr": 3e-4, "lr_steps": (), "select": "val"},
         defaults_for=_counting_defaults,
     ),
 }
+
+
+def component(task: str, kind: Literal["model", "method"], name: object) -> Component:
+    known = TASKS[task].models if kind == "model" else TASKS[task].methods
+    if isinstance(name, str) and name in known:
+        return known[name]
+    if not is_plugin(name):
+        raise UserError(f"No {kind} is named {name!r} for a {task} dataset. {suggest(str(name), known)}")
+    if name not in admitted:
+        raise UserError(
+            f"This needs the {kind} {name}, which is not part of unprior. Importing it runs its code, so name it "
+            f"yourself if you trust it: --{kind} {shlex.quote(str(name))}"
+        )
+    own = admitted[str(name)]
+    base = resolve_name("unprior.train." + ("models.base:Model" if kind == "model" else "methods.base:Method"))
+    if not isinstance(own, type) or not issubclass(own, base):
+        raise UserError(f"{name} is no {kind}: it must be a subclass of unprior.{base.__name__}.")
+    settings = getattr(own, "Settings", TASKS[task].model_settings if kind == "model" else ComponentSettings)
+    if not isinstance(settings, type) or not issubclass(settings, ComponentSettings):
+        raise UserError(f"{name}.Settings must be a subclass of unprior.{base.__name__}Settings.")
+    return Component(own, settings, getattr(own, "defaults", {}))

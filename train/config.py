@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from unprior.store.errors import UserError, suggest
-from unprior.store.settings import S, Settings, Table, merge, parse_settings
-from unprior.train.catalogue import TASKS, Component
+from unprior.store.settings import S, Table, merge, parse_settings
+from unprior.train.catalogue import TASKS, component
+from unprior.train.plugins import admitted, is_plugin
 from unprior.train.settings import ComponentSettings, LoopSettings
 from unprior.train.targets import AnswerSettings
 
@@ -34,37 +35,37 @@ class Config:
         return list(dict.fromkeys(("questions", "split", *own)))
 
 
-def _choose(kind: str, name: object, known: Mapping[str, Component], task: str) -> str:
-    if not isinstance(name, str) or name not in known:
-        raise UserError(f"No {kind} is named {name!r} for a {task} dataset. {suggest(str(name), known)}")
-    return name
-
-
 def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = True) -> None:
     """A key of another model or method is allowed, and has no effect: one table serves them all."""
     models, methods = TASKS[task].models, TASKS[task].methods
-    kinds: list[type[Settings]] = [LoopSettings, TASKS[task].answers]
+    kinds: list[object] = [LoopSettings, TASKS[task].answers]
     kinds += [one.settings for one in (*models.values(), *methods.values())]
-    known = {key for kind in kinds for key in kind.__struct_fields__} | {"method"}
+    kinds += [getattr(own, "Settings", None) for own in admitted.values()]
+    known = {key for kind in kinds for key in getattr(kind, "__struct_fields__", ())} | {"method"}
     known |= {"model", *models} if top else set()
     for key, value in table.items():
-        if key not in known:
+        if key not in known and not is_plugin(key):
             raise UserError(f"Unknown setting {where}.{key}. {suggest(key, known)}")
-        if key in models:
+        if key in models or is_plugin(key):
             if not isinstance(value, dict):
                 raise UserError(f"Bad setting {where}.{key}: expected a table of that model's settings.")
-            _check_keys(task, value, f"{where}.{key}", top=False)
+            if key in models or key in admitted:
+                _check_keys(task, value, f"{where}.{key}", top=False)
 
 
 def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Config:
     """The settings of one training. Each layer is a `[train]` table, and overrides those before it."""
-    models, methods = TASKS[task].models, TASKS[task].methods
     for layer in layers:
         _check_keys(task, layer, where)
-    model = _choose("model", merge(*layers).get("model", next(iter(models))), models, task)
-    given = merge(*(part for layer in layers for part in (layer, layer.get(model, {}))))
-    method = _choose("method", given.get("method", next(iter(methods))), methods, task)
-    table = merge(TASKS[task].defaults, models[model].defaults, methods[method].defaults, given)
+
+    def given(*names: str) -> Table:
+        return merge(*(part for layer in layers for part in (layer, *(layer.get(name, {}) for name in names))))
+
+    model = given().get("model", next(iter(TASKS[task].models)))
+    of_model = component(task, "model", model)
+    method = given(model).get("method", next(iter(TASKS[task].methods)))
+    of_method = component(task, "method", method)
+    table = merge(TASKS[task].defaults, of_model.defaults, of_method.defaults, given(model, method))
 
     def part(kind: type[S]) -> S:
         return parse_settings({key: table[key] for key in kind.__struct_fields__ if key in table}, kind, where)
@@ -72,8 +73,8 @@ def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Conf
     parts = (
         part(LoopSettings),
         part(TASKS[task].answers),
-        part(models[model].settings),
-        part(methods[method].settings),
+        part(of_model.settings),
+        part(of_method.settings),
     )
     config = Config(task, model, method, *parts)
     try:

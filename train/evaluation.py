@@ -6,15 +6,15 @@ from unprior.eval.official import write_results
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import SCORERS
 from unprior.eval.vqa import Metrics
+from unprior.store.card import read_card
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.errors import UserError
 from unprior.store.progress import progress
 from unprior.store.questions import Questions
-from unprior.store.runs import METRICS_FILE, RunRecord, read_run
+from unprior.store.runs import RunRecord, read_finished_run
 from unprior.store.store import Store
 from unprior.store.tables import rows_of
-from unprior.train.card import read_card
 
 _ONLY_FOR_TRAINING = ("vectors", "skipthought", "paraphrases", "regions")
 
@@ -29,9 +29,7 @@ def evaluate(
     store: Store, run: Path, split: str = "test", dataset: Dataset | None = None
 ) -> tuple[Path, Metrics | None]:
     """Write the results file of a split, and score it if it has answers. By default, on the run's own versions."""
-    record = read_run(run)
-    if not (run / METRICS_FILE).exists():
-        raise UserError(f"{run} has not finished training. The command that started it resumes it.")
+    record = read_finished_run(run)
     if dataset is None and (saved := Predictions.path(run, split)).exists():
         predictions = Predictions.load(saved)
         questions = Questions.read(store.open(record.stages["questions"]).path)

@@ -14,13 +14,13 @@ from unprior.eval.vqa import Metrics
 from unprior.store.errors import UserError
 from unprior.store.files import write_bytes
 from unprior.store.progress import progress, say
+from unprior.store.runs import EPOCHS_FILE
 from unprior.train.checkpoint import Checkpoint, Epoch, chosen
 from unprior.train.examples import Examples
 from unprior.train.preparation import Training
 from unprior.train.selection import Selection
 from unprior.train.step import Step
 
-EPOCHS_FILE = "epochs.jsonl"
 _STEPS_BETWEEN_CHECKS = 50  # reading a loss makes the host wait for a GPU
 
 

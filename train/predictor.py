@@ -1,5 +1,7 @@
 """A model with its vocabularies: saved, loaded, and asked."""
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,13 +15,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from unprior.eval.predictions import Predictions
+from unprior.store.card import CARD_FILE, Card, read_card
 from unprior.store.errors import UserError
 from unprior.store.features import Features
 from unprior.store.files import replacing, write_json
 from unprior.store.settings import parse_settings
 from unprior.train.batches import Images, Texts
-from unprior.train.card import CARD_FILE, Card, read_card
-from unprior.train.catalogue import TASKS
+from unprior.train.catalogue import component
 from unprior.train.devices import choose_device, choose_dtype
 from unprior.train.examples import Examples
 from unprior.train.models.base import Model, Output
@@ -32,7 +34,12 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     with replacing(path) as temporary:
         temporary.touch()
         mode = temporary.stat().st_mode
-        save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, temporary)
+        try:
+            save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, temporary)
+        except SafetensorError as error:  # which wraps the system's error, such as a full disk
+            if code := re.search(r"os error (\d+)", str(error)):
+                raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
+            raise
         temporary.chmod(mode)  # safetensors leaves a file that only its owner can read
 
 
@@ -46,10 +53,10 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 class Predictor:
     def __init__(self, card: Card, device: str = "auto", precision: str = "float32") -> None:
         """A model with fresh weights."""
-        component = TASKS[card.task].models[card.model]
+        chosen = component(card.task, "model", card.model)
         self.card, self.device = card, choose_device(device)
         self.dtype = choose_dtype(precision, self.device)
-        self.model: Model = component.load()(parse_settings(card.settings, component.settings, "train"), card.sizes)
+        self.model: Model = chosen.load()(parse_settings(card.settings, chosen.settings, "train"), card.sizes)
         self.model.to(self.device)
 
     @classmethod

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from unprior.eval.prior import Prior
+from unprior.store.card import Card, Sizes
 from unprior.store.corpus import Corpus
 from unprior.store.errors import UserError
 from unprior.store.files import FORMAT
 from unprior.store.progress import say
-from unprior.train.card import Card, Sizes
-from unprior.train.catalogue import TASKS
+from unprior.train.catalogue import component
 from unprior.train.config import Config
 from unprior.train.examples import Examples, TrainingExamples
 from unprior.train.gathering import ImageSource
@@ -20,7 +20,9 @@ from unprior.train.methods.base import Method
 from unprior.train.models.base import Pretrained, Start
 from unprior.train.predictor import Predictor
 from unprior.train.processes import Processes
-from unprior.train.vocabulary import SKIPTHOUGHT_UNKNOWN, SPECIAL_WORDS, WORD_WIDTH, read_vectors, words_of
+from unprior.train.vocabulary import (
+    choose_words,
+)
 
 LOW_COVERAGE = 80
 
@@ -47,15 +49,7 @@ def prepare(corpus: Corpus, config: Config, processes: Processes | None = None) 
     whole = corpus.questions.take(rows)
     answers = config.answers.vocabulary(whole)
 
-    trained_words = words_of(whole.question.tolist())
-    if "paraphrases" in corpus.artifacts:
-        trained_words |= words_of(corpus.column("paraphrases", "paraphrase", rows).tolist())
-    vectors: dict[str, np.ndarray] = {}
-    word_width = WORD_WIDTH
-    held_out = words_of(corpus.questions.question[corpus.rows("val", "test")].tolist())
-    if source := corpus.artifacts.get("vectors") or corpus.artifacts.get("skipthought"):
-        vectors, word_width = read_vectors(source.path, trained_words | held_out | {SKIPTHOUGHT_UNKNOWN})
-    words = [*SPECIAL_WORDS, *sorted(trained_words | (held_out & set(vectors)))]
+    words, vectors, word_width = choose_words(corpus, rows)
 
     torch.manual_seed(settings.seed)
     region_width = corpus.features.width if corpus.features else 0
@@ -77,7 +71,7 @@ def prepare(corpus: Corpus, config: Config, processes: Processes | None = None) 
     if settings.is_resident and corpus.features:
         say("The features stay on the device." if images.keep_on(predictor.device) else "The features stream.")
     examples = TrainingExamples(corpus, rows, words, targets, len(answers), images)
-    method = TASKS[config.task].methods[config.method].load()(config.method_settings, predictor.model)
+    method = component(config.task, "method", config.method).load()(config.method_settings, predictor.model)
     method.setup(examples, predictor.output(*examples.inputs(np.arange(2), predictor.device)))
     training = Training(
         config,

@@ -1,15 +1,15 @@
 """Training on a dataset of the store, into a run folder."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import SCORERS
 from unprior.eval.vqa import Metrics
+from unprior.store import locks
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.errors import UserError
@@ -20,34 +20,51 @@ from unprior.store.store import Store
 from unprior.train.catalogue import TASKS
 from unprior.train.config import Config, resolve
 from unprior.train.evaluation import write_split_results
+from unprior.train.plugins import admit
 from unprior.train.processes import Processes
 
 
-def train(
-    store: Store, dataset: Dataset, overrides: Mapping[str, Any] | None = None, out: Path | None = None
-) -> tuple[Path, Metrics]:
-    """Train, or resume; then evaluate. `overrides` is a `[train]` table, and may name `model` and `method`."""
-    config = resolve(dataset.task, TASKS[dataset.task].defaults_for(dataset.stages), dataset.train, overrides or {})
+def plan_run(dataset: Dataset, overrides: Mapping[str, Any]) -> tuple[Config, RunRecord]:
+    """`overrides` is a `[train]` table from the user, and may name `model` and `method`, also as `module:Name`."""
+    for key in ("model", "method"):
+        admit(overrides.get(key))
+    config = resolve(dataset.task, TASKS[dataset.task].defaults_for(dataset.stages), dataset.train, overrides)
     stages = dataset.require(dataset.with_coverage(config.stages()), f"{config.model} with {config.method}")
-    record = RunRecord(
-        FORMAT, dataset.name, dataset.task, config.model, config.method, config.table(), stages, dataset.skip_missing
-    )
-    artifacts = record.open_stages(store)
-    folder = out or record.default_folder()
-    _check_folder(folder, record)
-    if (folder / METRICS_FILE).exists():
-        say(f"{folder} is already trained.")
-    else:
-        folder.mkdir(parents=True, exist_ok=True)
-        processes = Processes.of_torchrun()
-        lock = FileLock(folder / ".lock", timeout=0) if processes.writes else nullcontext()
-        try:
-            with lock, processes.joined(config.loop.device):
+    names = (dataset.name, dataset.task, config.model, config.method)
+    return config, RunRecord(FORMAT, *names, config.table(), stages, dataset.skip_missing, dataset.note)
+
+
+def train(
+    store: Store,
+    dataset: Dataset,
+    overrides: Mapping[str, Any] | None = None,
+    out: Path | None = None,
+    remember: bool = True,
+) -> tuple[Path, Metrics]:
+    """Train, or resume; then evaluate. `remember` makes it the run that `eval` takes by default."""
+    config, record = plan_run(dataset, overrides or {})
+    folder, processes = out or record.default_folder(), Processes.of_torchrun()
+    with store.in_use():
+        artifacts = record.open_stages(store)
+        _check_folder(folder, record)
+        store.remember_run(folder)
+        if (folder / METRICS_FILE).exists():
+            say(f"{folder} is already trained.")
+        else:
+            with _claimed(folder) if processes.writes else nullcontext(), processes.joined(config.loop.device):
                 _train(Corpus(artifacts, dataset.skip_missing), config, record, folder, processes)
-        except Timeout:
-            raise UserError(f"Another command is training {folder}.") from None
-    remember_run(folder)
+    if remember:
+        remember_run(folder)
     return folder, read_json(folder / METRICS_FILE, dict[str, Any])
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    with locks.alone(folder / ".lock", f"Another command is training {folder}."):
+        for leftover in folder.glob(".*.*"):  # what a killed process was writing
+            if re.fullmatch(r"\.[0-9a-f]{32}\..+", leftover.name):
+                leftover.unlink()
+        yield
 
 
 def _check_folder(folder: Path, record: RunRecord) -> None:
@@ -80,9 +97,10 @@ def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, proc
 
     kept, test = chosen(history), training.test.questions
     metrics: Metrics = {"epoch": kept.epoch, "val": kept.val, "test": kept.test, "last": history[-1].test}
-    metrics |= {"best_on_test": None, "best_on_test_epoch": None, "prior": None}
+    metrics |= {"best_on_test": None, "best_on_test_epoch": None}
     if test.has_answers:
         luckiest = max(history, key=lambda epoch: (epoch.test or {})["accuracy"])
-        prior = SCORERS[config.task](test).metrics(training.prior.answers(test))
-        metrics |= {"best_on_test": luckiest.test, "best_on_test_epoch": luckiest.epoch, "prior": prior}
+        metrics |= {"best_on_test": luckiest.test, "best_on_test_epoch": luckiest.epoch}
+        scorer = SCORERS[config.task](test)
+        metrics |= {name: scorer.metrics(training.prior.floor(name, test)) for name in config.answers.floors}
     write_json(folder / METRICS_FILE, metrics)  # last, because it marks the run as finished

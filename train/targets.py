@@ -29,6 +29,8 @@ class AnswerSettings(Settings, frozen=True):
 
     may_miss: ClassVar[bool] = True
     """Whether an answer can be outside the vocabulary."""
+    floors: ClassVar[tuple[str, ...]] = ()
+    """The guesses without training that its results tables show."""
 
     def vocabulary(self, train: Questions) -> list[str]:
         raise NotImplementedError
@@ -40,6 +42,8 @@ class AnswerSettings(Settings, frozen=True):
 class VqaAnswers(AnswerSettings, frozen=True):
     min_answer_count: Positive = 1
     targets: Literal["official", "min3"] = "official"
+
+    floors: ClassVar[tuple[str, ...]] = ("prior", "inverted_prior")
 
     def vocabulary(self, train: Questions) -> list[str]:
         """The normalised majority answers that are frequent enough, each in its commonest spelling."""

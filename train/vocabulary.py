@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from unprior.eval.text import MAX_TOKENS, tokenise
+from unprior.store.corpus import Corpus
 from unprior.store.tables import read_table
 
 PADDING, UNKNOWN = 0, 1
@@ -25,6 +26,21 @@ def read_vectors(folder: Path, wanted: set[str]) -> tuple[dict[str, np.ndarray],
     table = read_table(folder)
     found = {word: table["vector"][row].copy() for row, word in enumerate(table["word"].tolist()) if word in wanted}
     return found, table["vector"].shape[1] or WORD_WIDTH
+
+
+def choose_words(corpus: Corpus, rows: np.ndarray) -> tuple[list[str], dict[str, np.ndarray], int]:
+    """The vocabulary for training on `rows`, with the pretrained vectors that there are, and their width.
+
+    It has the words of those questions and their paraphrases, and those of val and test that have a vector.
+    """
+    trained = words_of(corpus.questions.question[rows].tolist())
+    if "paraphrases" in corpus.artifacts:
+        trained |= words_of(corpus.column("paraphrases", "paraphrase", rows).tolist())
+    if not (source := corpus.artifacts.get("vectors") or corpus.artifacts.get("skipthought")):
+        return [*SPECIAL_WORDS, *sorted(trained)], {}, WORD_WIDTH
+    held_out = words_of(corpus.questions.question[corpus.rows("val", "test")].tolist())
+    vectors, width = read_vectors(source.path, trained | held_out | {SKIPTHOUGHT_UNKNOWN})
+    return [*SPECIAL_WORDS, *sorted(trained | (held_out & set(vectors)))], vectors, width
 
 
 def encode(questions: Sequence[str], words: Sequence[str]) -> np.ndarray:

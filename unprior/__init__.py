@@ -1,3 +1,30 @@
-"""Build debiasing data for visual question answering once, as versioned artifacts, and train on it."""
+"""Build debiasing data for visual question answering once, as versioned artifacts, and train on it.
+
+The names below are the Python API; see docs/python.md. Each is imported on first use, because most need torch.
+"""
+
+from importlib import import_module
+from typing import Any
 
 __version__ = "0.1.0"
+
+_MODULES = {
+    "api": ("open_dataset", "QuestionDataset", "ddg_loss", "paraphrase"),
+    "asking": ("load_run", "Run", "Answer"),
+    "store.card": ("Sizes",),
+    "store.errors": ("UserError",),
+    "train.batches": ("Batch", "Images", "Texts"),
+    "train.methods.base": ("Method",),
+    "train.methods.settings": ("MethodSettings",),
+    "train.models.base": ("Losses", "Model", "Output"),
+    "train.models.encoders": ("RecurrentEncoder",),
+    "train.models.settings": ("ModelSettings",),
+}
+__all__ = [name for names in _MODULES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"unprior.{module}"), name)
+    raise AttributeError(f"module 'unprior' has no attribute {name!r}")

@@ -1,6 +1,5 @@
 """`ls` and `show`: what the store holds, and a dataset's rows."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,14 +14,20 @@ def contents(store: Store) -> dict[str, list[dict[str, Any]]]:
     versions = {one.name: {stage: record.version for stage, record in one.stages.items()} for one in datasets}
     return {
         "datasets": [
-            {"name": one.name, "task": one.task, "stages": versions[one.name], "samples": one.samples}
+            {
+                "name": one.name,
+                "task": one.task,
+                "stages": versions[one.name],
+                "samples": one.samples,
+                "note": one.remarks,
+            }
             for one in datasets
         ],
         "artifacts": [
             {
                 "stage": manifest.origin.stage,
                 "version": manifest.version,
-                "bytes": sum(file.size for file in manifest.files.values()),
+                "bytes": manifest.size,
                 "created": manifest.created,
                 "datasets": [
                     name for name in versions if versions[name].get(manifest.origin.stage) == manifest.version
@@ -39,6 +44,7 @@ def rows(
     """A record for each question, by id, with what each built stage made for it."""
     import numpy as np
 
+    from unprior.store.images import as_written
     from unprior.store.questions import Questions, read_split
     from unprior.store.tables import read_table, rows_of, texts
 
@@ -52,10 +58,9 @@ def rows(
         table = read_table(folders[stage], "question_id", *_COLUMNS[stage])
         joined.append((rows_of(questions.question_id[shown], table.pop("question_id")), table))
     for position, row in enumerate(shown):
-        image = questions.image[row]
         record = {
             "question_id": int(questions.question_id[row]),
-            "image": int(image) if re.fullmatch(r"0|[1-9][0-9]{0,14}", image) else image,
+            "image": as_written(questions.image[row]),
             "split": splits[row],
             "question": questions.question[row],
             "answer": questions.answer[row] if questions.answers[row, 0] >= 0 else None,

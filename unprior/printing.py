@@ -1,10 +1,14 @@
 """What the commands print on standard output: tables for people, JSON for programs."""
 
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+
+from unprior.eval.summary import FLOORS, headline
+from unprior.tabulating import as_text, printable
 
 if TYPE_CHECKING:
     from unprior.flows.augment import Report
@@ -14,53 +18,28 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
-def _printable(text: str) -> str:
-    """Without the control characters that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Plain aligned text, numbers to the right. It is never wrapped or cut, and users' text is never markup."""
-
     def cell(value: object) -> str:
         if isinstance(value, float | int):
             return f"{value:,.2f}" if isinstance(value, float) else f"{value:,}"
-        return "-" if value is None else _printable(str(value))
+        return "-" if value is None else str(value)
 
-    columns = []
-    for name, *values in zip(header, *rows, strict=True):
-        cells = [name, *map(cell, values)]
-        align = str.rjust if any(isinstance(value, float | int) for value in values) else str.ljust
-        columns.append([align(text, max(map(len, cells))) for text in cells])
-    print("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+    print(as_text([header, *([cell(value) for value in row] for row in rows)]))
+
+
+def _print_title(title: str, note: str) -> None:
+    print("", *map(printable, filter(None, (title, note))), "", sep="\n")
 
 
 def print_report(report: "Report") -> None:
-    print(f"\nDataset {report.dataset}\n")
+    _print_title(f"Dataset {report.dataset}", report.note)
     print_table(
         ("stage", "status", "version", "seconds"),
         [(name, stage.status, stage.version, stage.seconds) for name, stage in report.stages.items()],
     )
-    if (samples := report.samples).train is not None:
-        rows: list[tuple[str, int | None]] = [("train", samples.train), ("val", samples.val), ("test", samples.test)]
-        if samples.left_out:
-            rows.append(("left out: no features", samples.left_out))
-        if samples.generated:
-            each = samples.generated // 4
-            rows += [(f"  positive {kind} (stored)", each) for kind in ("questions", "images")]
-            rows += [(f"  negative {kind} (drawn in each batch)", each) for kind in ("questions", "images")]
-            rows.append(("generated", samples.generated))
+    if rows := report.samples.rows():
         print()
         print_table(("samples", "count"), rows)
-
-
-def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """A result's headline figures."""
-    named = {"accuracy": metrics["accuracy"], "min3": metrics.get("accuracy_min3"), "rmse": metrics.get("rmse")}
-    by_type = metrics.get("by_answer_type", {})
-    named |= {kind: by_type.get(kind) for kind in ("yes/no", "number", "other")} | by_type
-    named |= {kind: metrics.get("by_kind", {}).get(kind) for kind in ("simple", "complex")}
-    return {name: value for name, value in named.items() if value is not None}
 
 
 def print_metrics(results: Mapping[str, Mapping[str, Any] | None]) -> None:
@@ -77,15 +56,15 @@ def print_by_count(metrics: Mapping[str, Any] | None) -> None:
         print_table(("true count", "accuracy", "rmse"), rows)
 
 
-def print_training(run: object, metrics: Mapping[str, Any]) -> None:
-    print(f"\nRun {run}\n")
+def print_training(run: object, metrics: Mapping[str, Any], note: str) -> None:
+    _print_title(f"Run {run}", note)
     print_metrics(
         {
             f"val, epoch {metrics['epoch']} (kept)": metrics["val"],
             f"test, epoch {metrics['epoch']} (kept)": metrics["test"],
             "test, last epoch": metrics["last"],
             f"test, its best epoch, {metrics['best_on_test_epoch']} (optimistic)": metrics["best_on_test"],
-            "test, question-only prior": metrics["prior"],
+            **{f"test, {label} (no training)": metrics.get(key) for key, label in FLOORS.items()},
         }
     )
 
@@ -102,6 +81,9 @@ def print_contents(root: object, datasets: Sequence[Mapping[str, Any]], artifact
             for one in datasets
         ],
     )
+    for one in datasets:
+        if one["note"]:
+            print(printable(f"{one['name']}: {one['note']}"))
     print()
     print_table(
         ("stage", "version", "MB", "built (UTC)", "datasets"),
@@ -118,7 +100,8 @@ def print_rows(records: Sequence[Mapping[str, Any]]) -> None:
         lines = [f"{record['question_id']}  {record['split'] or ''}  image {record['image']}"]
         lines += [f"  {name:<11} {record[name]}" for name in ("question", "answer", "concept") if record.get(name)]
         if "paraphrase" in record:
-            lines.insert(2, f"  paraphrase  {record['paraphrase']}  ({record['route']}, {record['similarity']:.2f})")
+            rating = "" if math.isnan(record["similarity"]) else f", {record['similarity']:.2f}"
+            lines.insert(2, f"  paraphrase  {record['paraphrase']}  ({record['route']}{rating})")
         if regions := record.get("regions"):
             lines.append(f"  regions     {' '.join(map(str, regions[:10]))}{' ...' * (len(regions) > 10)}")
-        print("\n".join(map(_printable, lines)))
+        print("\n".join(map(printable, lines)))

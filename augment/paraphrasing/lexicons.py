@@ -3,14 +3,14 @@
 import io
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from unprior.augment.paraphrasing import english
 from unprior.augment.paraphrasing.everyday import EVERYDAY, PHRASES
-from unprior.augment.paraphrasing.wordnet import open_wordnet
+from unprior.augment.paraphrasing.wordnet import download_wordnet, find_wordnet, open_wordnet
 from unprior.store.archives import members
 from unprior.store.errors import UserError
 
@@ -121,3 +121,10 @@ class WordNetLexicon(Lexicon):
     def is_foreign(self, word: str) -> bool:
         is_known = word in english.FUNCTION_WORDS or word.isdigit() or self._bases(word)
         return super().is_foreign(word) or not is_known
+
+
+def open_lexicon(synonyms: str, locate: Callable[[str], Path] = Path, most_lines: int | None = None) -> Lexicon:
+    """`synonyms` is "wordnet", "none" or a PPDB file."""
+    if synonyms == "wordnet":
+        return WordNetLexicon(find_wordnet() or download_wordnet())
+    return Lexicon() if synonyms == "none" else PpdbLexicon(locate(synonyms), most_lines)

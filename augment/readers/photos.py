@@ -41,7 +41,7 @@ def open_photo(photo: Member, decode: bool = True) -> "Image":
             opened = PIL.Image.open(stream, formats=_FORMATS)
             if opened.width * opened.height > limits.PIXELS:
                 raise too_many
-            return _upright_rgb(opened) if decode else opened
+            return upright_rgb(opened) if decode else opened
     except PIL.Image.DecompressionBombError:
         raise too_many from None
     except PIL.UnidentifiedImageError:
@@ -50,7 +50,7 @@ def open_photo(photo: Member, decode: bool = True) -> "Image":
         raise UserError(f"{photo} is not a readable photo: {error}. Replace it or remove it.") from None
 
 
-def _upright_rgb(image: "Image") -> "Image":
+def upright_rgb(image: "Image") -> "Image":
     import PIL.Image
     import PIL.ImageOps
 

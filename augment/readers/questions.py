@@ -10,6 +10,7 @@ import msgspec
 
 from unprior.augment.readers.tables import TABLE_READERS, Columns, Row
 from unprior.eval.official import Annotation, JsonRecords
+from unprior.store import limits
 from unprior.store.archives import Member, members
 from unprior.store.errors import UserError
 from unprior.store.images import ImageId, image_id
@@ -82,11 +83,13 @@ def _entry(member: Member, row: Row, source: str | None) -> Entry:
     place, fields = row
 
     def text(field: str) -> str:
-        return _text(fields.get(field), field)
+        return as_text(fields.get(field), field)
 
     try:
         if fields["question"] is None:
             raise ValueError("the question is null")
+        if len(text("question")) > limits.QUESTION_CHARACTERS:
+            raise ValueError(f"the question is over the limit of {limits.QUESTION_CHARACTERS:,} characters")
         if isinstance(fields["image"], dict):  # a Hugging Face image column
             fields["image"] = fields["image"].get("path")
         if not (image := text("image")):
@@ -99,7 +102,7 @@ def _entry(member: Member, row: Row, source: str | None) -> Entry:
         return Entry(
             member,
             place,
-            _question_id(text("question_id")),
+            as_question_id(text("question_id")),
             text("question"),
             image,
             image_id(image, source or ("coco" if fields.get("coco_split") else None)),
@@ -113,7 +116,7 @@ def _entry(member: Member, row: Row, source: str | None) -> Entry:
         raise UserError(f"{member}, {place}: {error}.") from None
 
 
-def _text(value: object, field: str) -> str:
+def as_text(value: object, field: str) -> str:
     if isinstance(value, str):
         return value.strip().replace("\r\n", "\n")
     if value is None or value != value:  # data frames write a missing number as NaN
@@ -125,7 +128,7 @@ def _text(value: object, field: str) -> str:
     raise ValueError(f"the {field} is a {type(value).__name__}, not text or a number")
 
 
-def _question_id(text: str) -> int | None:
+def as_question_id(text: str) -> int | None:
     if not text:
         return None
     if re.fullmatch(r"-?[0-9]{1,19}(\.0+)?", text) and abs(number := int(text.partition(".")[0])) < 2**63:
@@ -141,15 +144,17 @@ def _answers(value: object) -> tuple[str, ...]:
     if isinstance(value, str) and value.strip():
         try:
             value = msgspec.json.decode(value, type=list)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             raise ValueError(
                 f'answers is {value[:40]!r}, not a JSON list such as ["red", "pink"]; a single one goes under "answer"'
             ) from None
     if not isinstance(value, list):
-        if _text(value, "answers"):
+        if as_text(value, "answers"):
             raise ValueError('answers is not a list; a single one goes under "answer"')
         return ()
     given = [item.get("answer") if isinstance(item, dict) else item for item in value]
+    if len(given) > limits.ANSWERS:
+        raise ValueError(f"{len(given):,} answers are over the limit of {limits.ANSWERS}")
     if None in given:
         raise ValueError("one of the answers is null")
-    return tuple(sys.intern(_text(item, "answer")) for item in given)
+    return tuple(sys.intern(as_text(item, "answer")) for item in given)

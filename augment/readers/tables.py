@@ -3,12 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import msgspec
 
+from unprior.eval.official import JsonRecords
+from unprior.store import limits
 from unprior.store.archives import Member
 from unprior.store.errors import UserError, examples
 
@@ -39,10 +41,20 @@ def _fold(name: str) -> str:
 class Columns:
     """Finds each field's column, whatever its case and spacing."""
 
-    def __init__(self, renamed: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        renamed: Mapping[str, str],
+        fields: Mapping[str, Sequence[str]] = FIELDS,
+        required: Sequence[str] = REQUIRED,
+    ) -> None:
         """`renamed` is the recipe's `columns`. An empty name leaves a field's column unread."""
-        self._renamed = renamed
+        self._renamed, self._fields, self.required = renamed, fields, required
         self._found: dict[tuple[str, ...], dict[str, str]] = {}
+
+    @classmethod
+    def all_of(cls, fields: Mapping[str, Sequence[str]]) -> "Columns":
+        """For a table of something other than questions, which needs each of `fields`."""
+        return cls({}, fields, list(fields))
 
     def find(self, header: Iterable[str]) -> dict[str, str]:
         """The column of each field that `header` has."""
@@ -50,7 +62,7 @@ class Columns:
         if names not in self._found:
             folded = {_fold(name): name for name in names if name.strip()}
             found = {field: folded[key] for field, name in self._renamed.items() if (key := _fold(name)) in folded}
-            for field, usual in FIELDS.items():
+            for field, usual in self._fields.items():
                 free = [folded[name] for name in usual if name in folded and folded[name] not in found.values()]
                 if free and field not in found and self._renamed.get(field) != "":
                     found[field] = free[0]
@@ -60,17 +72,18 @@ class Columns:
     def require(self, header: Iterable[str], where: str) -> dict[str, str]:
         names = list(header)
         found = self.find(names)
-        for field in REQUIRED:
+        for field in self.required:
             if field not in found:
+                advice = f'\nName the right one in the recipe: [questions] columns = {{ {field} = "..." }}'
                 raise UserError(
-                    f"{where}: no {self._renamed.get(field) or field!r} column among {examples(names, 12)}.\n"
-                    f'Name the right one in the recipe: [questions] columns = {{ {field} = "..." }}'
+                    f"{where}: no {self._renamed.get(field) or field!r} column among {examples(names, 12)}."
+                    + advice * (self._fields is FIELDS)
                 )
         return found
 
     def fields(self, record: Mapping[str, Any], member: Member, place: str) -> Row:
         found = self._found.get(tuple(record), {})
-        if not all(field in found for field in REQUIRED):
+        if not all(field in found for field in self.required):
             found = self.require(record, f"{member}, {place}")
         return place, {field: record[name] for field, name in found.items()}
 
@@ -87,7 +100,7 @@ def _find_header(member: Member, text: str, columns: Columns) -> tuple[str, int]
         raise UserError(f"{member} is empty.")
 
     def likeness(cells: list[str]) -> tuple[int, bool]:
-        return sum(field in columns.find(cells) for field in REQUIRED), sum(map(bool, cells)) > 1
+        return sum(field in columns.find(cells) for field in columns.required), sum(map(bool, cells)) > 1
 
     cells, delimiter, above = max(guesses, key=lambda guess: likeness(guess[0]))
     columns.require(cells, f"{member}, line {above + 1}")
@@ -96,7 +109,7 @@ def _find_header(member: Member, text: str, columns: Columns) -> tuple[str, int]
 
 def csv_rows(member: Member, columns: Columns) -> Iterator[Row]:
     """Every cell is text: `None`, `NA` and `007` are answers like any other."""
-    text = member.text()
+    text = member.text(limits.TABLE_LINE_BYTES)
     delimiter, above = _find_header(member, text, columns)
     lines = islice(io.StringIO(text, newline=""), above, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -125,12 +138,14 @@ def csv_rows(member: Member, columns: Columns) -> Iterator[Row]:
 
 def json_lines_rows(member: Member, columns: Columns) -> Iterator[Row]:
     decoder = msgspec.json.Decoder(dict[str, Any])
-    for line, text in enumerate(io.StringIO(member.text(), newline=None), 1):
+    for line, text in enumerate(io.StringIO(member.text(limits.TABLE_LINE_BYTES), newline=None), 1):
         if text.strip():
             try:
                 record = decoder.decode(text)
             except msgspec.DecodeError as error:
                 raise UserError(f"{member}, line {line}: {error}.") from None
+            except RecursionError:
+                raise limits.too_deep(f"{member}, line {line}") from None
             yield columns.fields(record, member, f"line {line}")
 
 
@@ -141,6 +156,11 @@ def parquet_rows(member: Member, columns: Columns) -> Iterator[Row]:
     try:
         with member.open() as stream, pyarrow.parquet.ParquetFile(stream) as file:
             found = columns.require(file.schema_arrow.names, str(member))
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+            wanted = [chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] in found.values()]
+            if sum(chunk.total_uncompressed_size for chunk in wanted) > limits.WHOLE_FILE_BYTES:
+                raise limits.too_large(member, "the unpacked size", limits.WHOLE_FILE_BYTES)
             batches = file.iter_batches(4096, columns=list(found.values()), use_threads=False)
             for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), 1):
                 yield f"row {number}", {field: record[name] for field, name in found.items()}
@@ -155,3 +175,15 @@ TABLE_READERS = {
     ".ndjson": json_lines_rows,
     ".parquet": parquet_rows,
 }
+
+
+def read_rows(member: Member, columns: Columns) -> Iterator[Row]:
+    """The rows of a table, or the records of a JSON file."""
+    if member.suffix in TABLE_READERS:
+        yield from TABLE_READERS[member.suffix](member, columns)
+    elif member.suffix == ".json":
+        file = JsonRecords(member)
+        for number, record in (pair for records in file.lists for pair in file.decode(records, dict[str, Any])):
+            yield columns.fields(record, member, f"record {number}")
+    else:
+        raise UserError(f"{member}: expected .json or {', '.join(TABLE_READERS)}, plain, gzipped or zipped.")

@@ -5,8 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
-from unprior.train.card import Sizes
 from unprior.train.catalogue import TASKS
 from unprior.train.config import resolve
 from unprior.train.models.counter import CountingPart, PiecewiseLinear

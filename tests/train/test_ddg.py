@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, kl_div
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
-from unprior.train.card import Sizes
 from unprior.train.catalogue import TASKS
 from unprior.train.config import resolve
 from unprior.train.methods.ddg import Ddg

@@ -57,3 +57,17 @@ class DdgSettings(ComponentSettings, frozen=True):
 
 NEED_POSITIVES = {"ens", "dis", "weight"}
 NEED_NEGATIVES = {"neg", "weight"}
+
+
+class LmhSettings(ComponentSettings, frozen=True):
+    entropy_weight: Weight = 0.36
+
+
+class SslSettings(ComponentSettings, frozen=True):
+    positive_epochs: Natural = 12
+    """The plain phase. It shares DDG's key, so that one table gives both the same schedule."""
+    negative_weight: Weight = 3.0
+
+
+class MethodSettings(ComponentSettings, frozen=True):
+    """The base of the settings of a method of one's own. For the positives, `reads` returns both their stages."""

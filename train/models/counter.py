@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
-from unprior.train.card import Sizes
 from unprior.train.models.base import Output
 from unprior.train.models.boxes import intersection_over_union
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Batch
-from unprior.train.card import Sizes
 from unprior.train.models.base import Losses, Model, Output
 from unprior.train.models.encoders import RecurrentEncoder, SkipThoughtEncoder, StoredSentences
 from unprior.train.models.settings import CountingSettings

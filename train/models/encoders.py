@@ -6,8 +6,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Texts
-from unprior.train.card import Sizes
 from unprior.train.models.base import Pretrained, Start
 from unprior.train.vocabulary import PADDING, SKIPTHOUGHT_GRU, SKIPTHOUGHT_UNKNOWN, SPECIAL_WORDS
 

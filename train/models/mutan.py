@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
-from unprior.train.card import Sizes
 from unprior.train.models.base import Output
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder
 from unprior.train.models.layers import masked_softmax

@@ -5,8 +5,8 @@ import math
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
-from unprior.train.card import Sizes
 from unprior.train.models.base import Losses, Output
 from unprior.train.models.counting import CountingModel, question_encoder, regression
 from unprior.train.models.layers import binary_entropy

@@ -6,7 +6,14 @@ from unprior.store.settings import Positive, Share, Weight
 from unprior.train.settings import ComponentSettings
 
 
-class BackboneSettings(ComponentSettings, frozen=True):
+class ModelSettings(ComponentSettings, frozen=True):
+    """The base of a VQA model's settings, also of one's own."""
+
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        return ("features", "vectors")
+
+
+class BackboneSettings(ModelSettings, frozen=True):
     """UpDn and SAN."""
 
     hidden: Positive = 1280
@@ -14,9 +21,6 @@ class BackboneSettings(ComponentSettings, frozen=True):
     attention_dropout: Share = 0.2
     dropout: Share = 0.1
     classifier_dropout: Share = 0.5
-
-    def reads(self, epochs: int) -> tuple[str, ...]:
-        return ("features", "vectors")
 
 
 class CountingSettings(ComponentSettings, frozen=True):

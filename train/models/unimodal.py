@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
-from unprior.train.card import Sizes
 from unprior.train.models.base import Output
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder
 from unprior.train.models.layers import mlp

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
-from unprior.train.card import Sizes
 from unprior.train.models.base import Output, SharingModel, View
 from unprior.train.models.encoders import RecurrentEncoder
 from unprior.train.models.layers import NormedLinear, classifier, fc, masked_softmax

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 from unprior import printing
 from unprior.demo import count, vqa
+from unprior.eval.summary import FLOORS
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
+from unprior.report.page import write_report
 from unprior.store.progress import say
+from unprior.store.runs import RUNS
 from unprior.store.store import Store
 from unprior.train.runs import train
 
@@ -29,7 +32,8 @@ DEMOS = {
         (("san", "plain"), ("san", "ddg"), ("updn", "plain"), ("updn", "ddg")),
         (
             "show demo --split train --limit 5",
-            "train demo --seed 1",
+            'ask {run} test-0000 "What color is the star?"',
+            "sweep methods --seeds 1",
             "train demo --set train.losses.neg.weight=0",
             "augment demo --set paraphrases.min_similarity=0.9",
             "eval",
@@ -41,6 +45,7 @@ DEMOS = {
         (("q+i", "plain"), ("rcn", "plain"), ("scn", "plain")),
         (
             "eval",
+            'ask {run} test-0000 "How many red objects are there?"',
             "train demo-count --model scn --set train.entropy=false",
             "train demo-count --model counter",
             "augment demo-count --name demo-cp --set split.scheme=tallyqa-cp",
@@ -55,18 +60,24 @@ def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str
     say(f"Drawing scenes into {recipe.data}")
     demo.write_data(recipe.data)
     report = augment(recipe, store)
-    runs = []
+    runs: list[dict[str, Any]] = []
     for model, method in demo.trainings:
         folder, metrics = train(store, store.dataset(recipe.name), {"model": model, "method": method})
         runs.append({"model": model, "method": method, "run": str(folder), "metrics": metrics})
-    return {"task": task, "augment": report, "runs": runs}
+    page, folders = RUNS / recipe.name / "report.html", [Path(run["run"]) for run in runs]
+    write_report(store, [store.dataset(recipe.name)], folders, page, [recipe.data / "scenes.zip"])
+    return {"task": task, "augment": report, "runs": runs, "report": str(page)}
 
 
 def print_demo(result: dict[str, Any], store: Path | None) -> None:
     printing.print_report(result["augment"])
     print("\nAccuracy on the test split, whose priors differ from train's (drawn scenes, one seed):\n")
     rows = {f"{run['model']}, {run['method']}": run["metrics"]["test"] for run in result["runs"]}
-    printing.print_metrics({"question-only prior": result["runs"][0]["metrics"]["prior"], **rows})
+    printing.print_metrics({label: result["runs"][0]["metrics"].get(key) for key, label in FLOORS.items()} | rows)
+    print(f"\nOpen {result['report']} to see the samples, the curves and what each model looks at.")
     print("\nNext, try (in a clone, after `source .venv/bin/activate`):\n")
     for command in DEMOS[result["task"]].next_commands:
-        print(f"  unprior {command}" + (f" --store {shlex.quote(str(store))}" if store else ""))
+        print(
+            f"  unprior {command.format(run=shlex.quote(result['runs'][-1]['run']))}"
+            + (f" --store {shlex.quote(str(store))}" if store else "")
+        )

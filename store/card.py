@@ -1,6 +1,7 @@
 """`model.json`: all that rebuilding a trained model takes, besides its weights. Reading it needs no torch."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -23,7 +24,7 @@ class Sizes(msgspec.Struct, frozen=True):
 
 class Card(msgspec.Struct, frozen=True):
     format: int
-    task: str
+    task: Literal["vqa", "count"]
     model: str
     settings: Table
     sizes: Sizes

@@ -1,0 +1,58 @@
+"""A recipe's sources that are URLs: each is downloaded once."""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from filelock import FileLock
+
+from unprior.store import limits
+from unprior.store.errors import UserError
+from unprior.store.files import checksum, digest, sync
+from unprior.store.progress import progress, say
+from unprior.store.remote import Remote
+
+
+def split_checksum(name: str) -> tuple[str, str | None]:
+    """A file's name or URL, and the checksum in its `#sha256=…` ending."""
+    base, marked, expected = name.partition("#sha256=")
+    if marked and not re.fullmatch(r"[0-9a-fA-F]{64}", expected):
+        raise UserError(f"{base}: the checksum {expected!r} is not a SHA-256, which has 64 hexadecimal digits.")
+    return base, expected.lower() or None
+
+
+def download_path(name: str, folder: Path) -> Path:
+    """Where a URL's file is kept. It keeps its name, which tells its format."""
+    last = PurePosixPath(unquote(urlsplit(split_checksum(name)[0]).path)).name.lstrip(".")
+    return folder / digest(name) / (last or "file")
+
+
+def download(name: str, folder: Path) -> None:
+    (url, expected), target = split_checksum(name), download_path(name, folder)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial, stamp = target.with_name(".partial"), target.with_name(".stamp")
+    with FileLock(target.with_name(".lock")), ExitStack() as stack:
+        if target.exists():
+            return
+        say(f"downloading {url}")
+        shown, advance = 0, None
+
+        def report(done: int, size: int | None) -> None:
+            nonlocal shown, advance
+            advance = advance or stack.enter_context(progress("download", size))
+            advance(done - shown)
+            shown = done
+
+        try:
+            Remote(url).download("", partial, report, limits.STREAMED_FILE_BYTES, stamp)
+        except FileNotFoundError:
+            raise UserError(f"{url} does not exist.") from None
+        if partial.stat().st_size > limits.STREAMED_FILE_BYTES:
+            partial.unlink()
+            raise limits.too_large(url, "the download", limits.STREAMED_FILE_BYTES)
+        if expected and (found := checksum(partial)) != expected:
+            partial.unlink()
+            raise UserError(f"{url} has the checksum {found}, not {expected}. The download was discarded.")
+        sync(partial)
+        partial.rename(target)

@@ -1,0 +1,137 @@
+"""Asking a trained model about a photo, or about an image of its dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from unprior.eval.text import tokenise
+from unprior.store.archives import Member
+from unprior.store.errors import UserError, examples
+from unprior.store.features import Features, Regions
+from unprior.store.images import find_image, is_photo
+from unprior.store.runs import read_finished_run
+from unprior.store.store import Store
+from unprior.train.batches import Images, Texts
+from unprior.train.plugins import admit
+from unprior.train.predictor import TOP_ANSWERS, Predictor
+from unprior.train.vocabulary import encode
+
+if TYPE_CHECKING:
+    from unprior.augment.detector import Detector
+    from unprior.augment.encoder import SentenceEncoder
+    from unprior.augment.hub import Pretrained
+
+
+@dataclass(frozen=True)
+class Answer:
+    answer: str
+    top: list[tuple[str, float]]
+    """The five best answers with their probabilities; empty for a regressor."""
+    count: float | None
+    """A regressor's raw output."""
+    boxes: list[list[float]]
+    """Each region's x1, y1, x2, y2, from 0 to 1."""
+    scores: list[float]
+    """How much each region was used; empty for a model that does not say."""
+    size: tuple[int, int]
+    unknown_words: list[str]
+
+
+class Run:
+    def __init__(self, folder: Path, store: Store, model: str | None, device: str) -> None:
+        admit(model)
+        self.folder, self._store, self._device = folder, store, device
+        self.record = read_finished_run(folder)
+        self.predictor = Predictor.load(folder, device)
+
+    def _pretrained(self, stage: str, key: str) -> "Pretrained":
+        """The model that a stage used, at the revision that it used."""
+        from unprior.augment.hub import Pretrained
+
+        record = self.record.stages[stage]
+        name, revision = record.statistics[key], record.origin.settings[key]
+        if Path(name).is_absolute() and (not Path(name).is_dir() or Pretrained.named(name).revision != revision):
+            raise UserError(f"{self.folder} needs the {key} that was in {name}, and it is not there as it was.")
+        return Pretrained(name, revision, is_local=Path(name).is_absolute())
+
+    @cached_property
+    def _detector(self) -> "Detector":
+        from unprior.augment.detector import Detector
+
+        settings = self.record.stages["features"].origin.settings
+        return Detector(self._pretrained("features", "detector"), settings["size"], settings["regions"], self._device)
+
+    @cached_property
+    def _encoder(self) -> "SentenceEncoder":
+        from unprior.augment.encoder import SentenceEncoder
+
+        return SentenceEncoder(self._pretrained("sentences", "encoder"), self._device)
+
+    @cached_property
+    def _features(self) -> Features:
+        return Features(self._store.open(self.record.stages["features"]))
+
+    def _extracted(self, photo: Any) -> Regions:
+        if "photos" not in self.record.stages["features"].origin.settings:
+            raise UserError(
+                f"{self.folder} was trained on imported features. The detector that made them is not part of unprior, "
+                "and another's would mean nothing to this model, so it cannot take a new photo.\n"
+                "Name an image id of its dataset (see `unprior show`), or train on [features] photos."
+            )
+        from unprior.augment.readers.photos import open_photo, upright_rgb
+
+        opened = open_photo(Member(photo)) if isinstance(photo, Path) else upright_rgb(photo)
+        (raw,) = self._detector.detect([self._detector.resized(opened)])
+        assert raw.boxes is not None
+        return Regions("", opened.size, raw.boxes, raw.features.astype(np.float16))  # as the store would hold them
+
+    def _regions(self, image: Any) -> Regions:
+        if not self.predictor.card.sizes.region_width:
+            return Regions("", (0, 0), np.empty((0, 4)), np.empty((0, 0)))
+        if not isinstance(image, str | int | Path):
+            return self._extracted(image)
+        if Path(str(image)).is_file():
+            return self._extracted(Path(str(image)))
+        if (row := find_image(str(image), self._features.ids, self._features.bare)) < 0:
+            what = "is no file, and" * is_photo(str(image)) or "is"
+            raise UserError(
+                f"{image} {what} no image of the run's dataset. Its ids look like: {examples(self._features.ids, 3)}"
+            )
+        return self._features.image(row)
+
+    def predict(self, image: Any, question: str) -> Answer:
+        """`image` is a photo's path, a PIL image, or the id of an image of the run's dataset."""
+        card, regions = self.predictor.card, self._regions(image)
+        boxes = (regions.boxes / np.tile(np.maximum(regions.size, 1), 2)).clip(0, 1)
+
+        def batch(values: np.ndarray | Sequence[Any], kind: torch.dtype = torch.float32) -> torch.Tensor:
+            return torch.tensor(np.array(values), dtype=kind, device=self.predictor.device)[None]
+
+        vector = batch(self._encoder([question])[0].astype(np.float16)) if "sentences" in self.record.stages else None
+        output = self.predictor.output(
+            Images(batch(regions.features), batch(boxes), batch([True] * len(boxes), torch.bool)),
+            Texts(batch(encode([question], card.words)[0], torch.long), batch([0], torch.long)[0], vector),
+        )
+        shares, best = output.logits[0].softmax(dim=0).topk(min(TOP_ANSWERS, len(card.answers)))
+        top = [(card.answers[index], share) for index, share in zip(best.tolist(), shares.tolist(), strict=True)]
+        return Answer(
+            top[0][0],
+            top if output.value is None else [],
+            None if output.value is None else output.value.item(),
+            boxes.tolist() if all(regions.size) else [],
+            [] if output.region_scores is None else output.region_scores[0].tolist(),
+            regions.size,
+            [word for word in tokenise(question) if word not in card.words and vector is None],
+        )
+
+
+def load_run(
+    folder: str | Path, store: str | Path | None = None, model: str | None = None, device: str = "auto"
+) -> Run:
+    """A trained run. If its model is a `module:Name`, name that again as `model`: a run imports no code by itself."""
+    return Run(Path(folder), Store(store), model, device)

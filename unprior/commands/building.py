@@ -1,0 +1,69 @@
+"""`demo` and `augment`."""
+
+from pathlib import Path
+
+from unprior import printing
+from unprior.commands.options import (
+    DaskOption,
+    JsonOption,
+    SetOption,
+    StoreOption,
+    Task,
+)
+from unprior.store.store import Store
+
+
+def demo(
+    task: Task = "vqa", *, overrides: SetOption = None, store: StoreOption = None, json: JsonOption = False
+) -> None:
+    """Run everything on drawn scenes, and compare the methods.
+
+    Parameters
+    ----------
+    task
+        Which demo to run.
+    """
+    from unprior.demo.run import print_demo, run_demo
+
+    result = run_demo(task, Store(store), overrides or [])
+    if json:
+        printing.print_json(result)
+    else:
+        print_demo(result, store)
+
+
+def augment(
+    recipe: str = "vqacp2",
+    *,
+    data: Path | None = None,
+    name: str | None = None,
+    stage: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    dask: DaskOption = None,
+    overrides: SetOption = None,
+    store: StoreOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Build what a recipe's dataset lacks.
+
+    Parameters
+    ----------
+    recipe
+        A TOML file, or a built-in recipe.
+    data
+        The folder of the recipe's files; by default the recipe file's folder, or data for a built-in recipe.
+    name
+        The dataset's name; by default the recipe's.
+    stage
+        Build only this stage and what it needs.
+    force
+        Run that stage again; without --stage, every stage.
+    dry_run
+        Only say what would be built.
+    """
+    from unprior.flows.augment import augment as build
+    from unprior.flows.recipe import load_recipe
+
+    report = build(load_recipe(recipe, data, name, overrides or []), Store(store), stage, force, dry_run, dask)
+    (printing.print_json if json else printing.print_report)(report)

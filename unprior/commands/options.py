@@ -1,0 +1,29 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from unprior.store.errors import UserError
+from unprior.store.settings import Table, parse_overrides
+
+StoreOption = Annotated[Path | None, Parameter(help="The store's folder; by default UNPRIOR_STORE, else artifacts.")]
+JsonOption = Annotated[bool, Parameter(help="Print only JSON on standard output.")]
+SetOption = Annotated[
+    list[str] | None, Parameter(name="--set", help="table.key=value, the value in TOML or a bare word. Repeatable.")
+]
+DaskOption = Annotated[str | None, Parameter(help="A Dask scheduler's address. Its workers share the long work.")]
+ModelAgain = Annotated[
+    str | None, Parameter(help="For a run of your own model: its module:Name, which is then imported.")
+]
+PhotosOption = Annotated[list[Path] | None, Parameter(help="A folder or a zip of the dataset's photos. Repeatable.")]
+Task = Literal["vqa", "count"]
+Split = Literal["train", "val", "test"]
+
+
+def train_table(overrides: list[str] | None) -> Table:
+    tables = parse_overrides(overrides or [])
+    if others := set(tables) - {"train"}:
+        raise UserError(f"This takes only --set train.key=value, not [{min(others)}]. Stages are set with augment.")
+    return tables.get("train", {})

@@ -1,0 +1,191 @@
+"""`train`, `eval`, `score` and `sweep`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from unprior import printing
+from unprior.commands.options import (
+    DaskOption,
+    JsonOption,
+    ModelAgain,
+    SetOption,
+    Split,
+    StoreOption,
+    Task,
+    train_table,
+)
+from unprior.store.progress import say
+from unprior.store.store import Store
+
+
+def train(
+    dataset: str | None = None,
+    *,
+    model: str | None = None,
+    method: str | None = None,
+    seed: int | None = None,
+    out: Path | None = None,
+    overrides: SetOption = None,
+    store: StoreOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Train, or resume; then evaluate.
+
+    Parameters
+    ----------
+    dataset
+        By default the one last built.
+    model
+        For VQA, updn (the default) or san. For counting, scn (the default), rcn, counter, mutan, q-only, i-only, q+i,
+        random-train or random-test. Or your own, as module:Name.
+    method
+        For VQA, ddg (the default), plain, rubi, lmh or ssl. For counting, plain (the default), sampling, rubi or mse.
+        Or your own, as module:Name.
+    seed
+        By default 0.
+    out
+        The run's folder; by default one under runs, named after the settings.
+    """
+    from unprior.train.processes import Processes
+    from unprior.train.runs import train as run
+
+    flags = {key: value for key, value in {"model": model, "method": method, "seed": seed}.items() if value is not None}
+    opened = Store(store)
+    chosen = opened.dataset(dataset)
+    folder, metrics = run(opened, chosen, train_table(overrides) | flags, out)
+    if not Processes.of_torchrun().writes:
+        return
+    if json:
+        printing.print_json({"run": str(folder), "metrics": metrics})
+    else:
+        printing.print_training(folder, metrics, chosen.remarks)
+        if not metrics["test"] and (results := folder / "results_test.json").exists():
+            print(f"\nThe test split has no answers. The predictions are in {results}.")
+
+
+def evaluate(
+    run: Path | None = None,
+    *,
+    dataset: str | None = None,
+    split: Split = "test",
+    model: ModelAgain = None,
+    store: StoreOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Score a run, and write its results file in the official format.
+
+    Parameters
+    ----------
+    run
+        A run's folder; by default the one last trained.
+    dataset
+        Predict on this dataset instead of the run's own.
+    split
+        The split to score.
+    """
+    from unprior.store.runs import last_run
+    from unprior.train.evaluation import evaluate as score_run
+    from unprior.train.plugins import admit
+
+    admit(model)
+    with (opened := Store(store)).in_use():
+        path, metrics = score_run(opened, run or last_run(), split, opened.dataset(dataset) if dataset else None)
+    say(f"Wrote {path}." + ("" if metrics else f" The {split} split has no answers, so there is nothing to score."))
+    if json:
+        printing.print_json(metrics or {"accuracy": None, "results": str(path)})
+    else:
+        printing.print_metrics({split: metrics})
+        printing.print_by_count(metrics)
+
+
+def score(
+    results: Path,
+    annotations: Path,
+    *,
+    subset: bool = False,
+    task: Task | None = None,
+    max_count: Annotated[int, Parameter(validator=Number(gte=1, lte=10_000))] = 15,
+    json: JsonOption = False,
+) -> None:
+    """Score anyone's results file with the official metric.
+
+    Parameters
+    ----------
+    results
+        A JSON list of question_id and answer.
+    annotations
+        Official annotations, or a table of questions with answers.
+    subset
+        Score only the questions that the results answer.
+    task
+        By default count if every question has one answer, and that a count; else vqa.
+    max_count
+        The largest count.
+    """
+    from unprior.augment.questions import read_annotations
+    from unprior.eval.official import read_results
+    from unprior.eval.scoring import score_results
+
+    answers = read_results(results)
+    metrics = score_results(answers, *read_annotations(annotations, task, max_count), subset=subset)
+    if json:
+        printing.print_json(metrics)
+    else:
+        printing.print_metrics({f"{len(answers):,} questions": metrics})
+        printing.print_by_count(metrics)
+
+
+def sweep(
+    file: str,
+    *,
+    dataset: list[str] | None = None,
+    seeds: Annotated[int | None, Parameter(validator=Number(gte=1))] = None,
+    format: Literal["text", "markdown", "latex", "csv"] = "text",
+    dask: DaskOption = None,
+    overrides: SetOption = None,
+    store: StoreOption = None,
+    json: JsonOption = False,
+) -> int:
+    """Train a grid of settings over seeds, and print the table. The exit status is 1 if a run failed.
+
+    Parameters
+    ----------
+    file
+        A TOML file, or a built-in sweep: methods, losses, schedule, k, weight, fraction, backbones or counting.
+    dataset
+        In place of the file's; by default the one last built. Repeatable.
+    seeds
+        How many seeds, from 0, in place of the file's.
+    format
+        Of the table.
+    """
+    from unprior.eval.summary import across_datasets, results_table
+    from unprior.flows.sweep import load_sweep
+    from unprior.flows.sweeping import run_sweep
+    from unprior.tabulating import FORMATS
+
+    loaded, opened = load_sweep(file, dataset or (), seeds, train_table(overrides)), Store(store)
+    trials = run_sweep(loaded, opened, dask)
+    tables = {
+        name: results_table(
+            {
+                row: [one.metrics for one in trials if one.metrics and (one.dataset, one.row) == (name, row)]
+                for row in loaded.rows
+            }
+        )
+        for name in dict.fromkeys(trial.dataset for trial in trials)
+    }
+    table = across_datasets(tables) if len(tables) > 1 else next(iter(tables.values()))
+    for name in tables:
+        if note := opened.dataset(name).remarks:
+            say(f"{name}: {note}")
+    for trial in (failed := [trial for trial in trials if not trial.metrics]):
+        say(f"Failed: {trial}: {trial.error}")
+    if json:
+        printing.print_json({"runs": trials, "table": table})
+    else:
+        print(FORMATS[format](table))
+    return int(bool(failed))

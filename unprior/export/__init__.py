@@ -1,0 +1,1 @@
+"""`export`: a dataset as files for other trainers."""

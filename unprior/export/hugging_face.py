@@ -1,0 +1,72 @@
+"""A Hugging Face dataset: Parquet files and a card, which `datasets.load_dataset` opens and the hub accepts."""
+
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+
+from unprior.export.samples import Columns
+from unprior.store.corpus import Corpus
+from unprior.store.datasets import Dataset
+from unprior.store.files import as_json
+from unprior.tabulating import markdown_text
+
+_NAMES = {"train": "train", "val": "validation", "test": "test"}
+
+
+def _block(value: object) -> str:
+    """Indented, so that no text in it can end the block."""
+    return textwrap.indent(as_json(value).decode(), "    ")
+
+
+def card(dataset: Dataset, splits: Mapping[str, Columns]) -> str:
+    lines = [
+        "---",
+        "task_categories:",
+        "- visual-question-answering",
+        "configs:",
+        "- config_name: default",
+        "  data_files:",
+    ]
+    lines += [f"  - split: {_NAMES[split]}\n    path: data/{_NAMES[split]}.parquet" for split in splits]
+    lines += ["---", f"# {markdown_text(dataset.name)}", "", markdown_text(dataset.remarks), ""]
+    lines += [
+        "Exported by unprior. Questions and answers keep the licence and the credit of their sources. Models made"
+    ]
+    lines += [
+        "the paraphrases and the rankings of regions. Photos and features are not included.",
+        "",
+        "## Statistics",
+        "",
+    ]
+    lines += ["| split | questions | images |", "|---|---|---|"]
+    lines += [
+        f"| {_NAMES[name]} | {len(one['image']):,} | {len(set(one['image_id'])):,} |" for name, one in splits.items()
+    ]
+    lines += [
+        "",
+        "## Sources",
+        "",
+        _block({"command": dataset.command(), "files": dataset.sources, "models": dataset.revisions}),
+    ]
+    lines += ["## Settings", "", "Files stand as their SHA-256, and models as their revision.", ""]
+    for record in dataset.stages.values():
+        described = {"settings": record.origin.settings, "statistics": record.statistics}
+        lines += [f"### {record.origin.stage} {record.version}", "", _block(described)]
+    return "\n".join([*lines, "### train", "", _block(dataset.train)])
+
+
+def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, Columns]) -> None:
+    """All splits get the same columns; those that one lacks are null there."""
+    (out / "data").mkdir(parents=True)
+    tables = {
+        split: pyarrow.table({name: values for name, values in columns.items() if not name.endswith("image_row")})
+        for split, columns in splits.items()
+    }
+    empty = pyarrow.unify_schemas([table.schema for table in tables.values()]).empty_table()
+    for split, table in tables.items():
+        filled = pyarrow.concat_tables([empty, table], promote_options="default")
+        pyarrow.parquet.write_table(filled, out / "data" / f"{_NAMES[split]}.parquet")
+    (out / "README.md").write_text(card(dataset, splits), "utf-8")

@@ -1,0 +1,29 @@
+// Users' text reaches the page only through textContent and text nodes.
+for (const box of document.querySelectorAll(".paraphrases")) {
+  const [input, output, body, more, data] = ["input", "output", "tbody", "button", "script"].map((name) => box.querySelector(name));
+  const pairs = JSON.parse(data.textContent);
+  const texts = pairs.map(([original, paraphrase, route]) => `${original.join("")}\n${paraphrase.join("")}\n${route}`.toLowerCase());
+  let found = pairs;
+
+  const show = (count) => {
+    for (const [original, paraphrase, route, similarity] of found.slice(body.rows.length, body.rows.length + count)) {
+      const row = body.insertRow();
+      for (const [pieces, tag] of [[original, "del"], [paraphrase, "ins"]]) {
+        const marked = (piece) => Object.assign(document.createElement(tag), { textContent: piece });
+        row.insertCell().append(...pieces.map((piece, index) => (index % 2 ? marked(piece) : piece)));
+      }
+      row.insertCell().textContent = route;
+      row.insertCell().textContent = similarity === null ? "-" : similarity.toFixed(3);
+    }
+    output.textContent = `${body.rows.length.toLocaleString("en")} of ${found.length.toLocaleString("en")} distinct pairs`;
+    more.hidden = body.rows.length === found.length;
+  };
+  input.addEventListener("input", () => {
+    const words = input.value.toLowerCase().split(/\s+/);
+    found = pairs.filter((_, index) => words.every((word) => texts[index].includes(word)));
+    body.replaceChildren();
+    show(25);
+  });
+  more.addEventListener("click", () => show(200));
+  show(25);
+}

@@ -1,0 +1,76 @@
+"""Putting a report together."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from unprior.drawing import Album
+from unprior.report.dataset_section import dataset_section
+from unprior.report.frames import Frames
+from unprior.report.runs_section import comparable, runs_section
+from unprior.store.datasets import Dataset
+from unprior.store.errors import UserError, examples, suggest
+from unprior.store.files import write_bytes
+from unprior.store.progress import say
+from unprior.store.runs import METRICS_FILE, RUNS, read_finished_run, runs_under
+from unprior.store.store import Store
+
+_BYTES_OF_PARAPHRASES = 12_000_000
+
+
+def _finished(folder: Path) -> list[Path]:
+    runs = runs_under(folder)
+    if unfinished := [run for run in runs if run != folder and not (run / METRICS_FILE).exists()]:
+        say(f"Leaving out what has not finished training: {examples(unfinished)}")
+    return [run for run in runs if run not in unfinished]
+
+
+def subjects(store: Store, names: Sequence[str]) -> tuple[list[Dataset], list[Path]]:
+    """A name is a dataset, a run, or a folder of runs. With none: the last dataset, and its runs."""
+    if not names:
+        return [dataset := store.dataset()], _finished(RUNS / dataset.name)
+    datasets, runs = [], []
+    for name in dict.fromkeys(names):
+        if name in store.dataset_names():
+            datasets.append(store.dataset(name))
+        elif found := _finished(Path(name)):
+            runs += found
+        else:
+            raise UserError(
+                f"{name} is no run, folder of finished runs or dataset. {suggest(name, store.dataset_names())}"
+            )
+    return datasets, runs
+
+
+def write_report(
+    store: Store, datasets: Sequence[Dataset], runs: Sequence[Path], out: Path, photos: Sequence[Path] = ()
+) -> None:
+    frames = Frames(Album(photos) if photos else None)
+    with store.in_use():
+        compared = [
+            runs_section(store, records, frames)
+            for records in comparable({run: read_finished_run(run) for run in runs})
+        ]
+        charted = {section["split"] for section in compared if "distributions" in section}
+        described = [
+            dataset_section(
+                store,
+                one,
+                frames,
+                _BYTES_OF_PARAPHRASES // len(datasets),
+                getattr(one.stages.get("split"), "version", "") not in charted,
+            )
+            for one in datasets
+        ]
+    if frames.lacking:
+        say(f"No photo for {len(frames.lacking)} of the images, which get a blank frame: {examples(frames.lacking)}")
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    names = dict.fromkeys([*(section["name"] for section in compared), *(dataset.name for dataset in datasets)])
+    page = environment.get_template("page.html").render(
+        title=", ".join(names), compared=compared, described=described, photos=frames.photos
+    )
+    write_bytes(out, page.encode())

@@ -1,0 +1,71 @@
+"""A table as text, Markdown, LaTeX or CSV. In each, users' text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+
+Cells = Sequence[Sequence[str]]
+"""The header, and then the rows."""
+
+_NUMBER = re.compile(r"-?[\d,.]+( ± [\d.]+)?|-|")
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+
+
+def _latex_text(text: str) -> str:
+    return re.sub(r"[\\~^±<>|\[\]*&%$#_{}]", lambda found: _LATEX.get(found[0], f"\\{found[0]}"), printable(text))
+
+
+def _numeric(cells: Cells) -> list[bool]:
+    return [all(_NUMBER.fullmatch(cell) for cell in column[1:]) for column in zip(*cells, strict=True)]
+
+
+def as_text(cells: Cells) -> str:
+    """Aligned, numbers to the right. It is never wrapped or cut."""
+    columns = [
+        [(str.rjust if is_numeric else str.ljust)(printable(cell), max(map(len, column))) for cell in column]
+        for column, is_numeric in zip(zip(*cells, strict=True), _numeric(cells), strict=True)
+    ]
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def as_markdown(cells: Cells) -> str:
+    header, *rows = (f"| {' | '.join(map(markdown_text, row))} |" for row in cells)
+    return "\n".join([header, "|" + "".join("--:|" if one else "---|" for one in _numeric(cells)), *rows])
+
+
+def as_latex(cells: Cells) -> str:
+    header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in cells)
+    start = r"\begin{tabular}{" + "".join("r" if one else "l" for one in _numeric(cells)) + "}"
+    return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+
+
+def as_csv(cells: Cells) -> str:
+    """A cell that a spreadsheet would take for a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [
+            "'" * (cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)) + printable(cell)
+            for cell in row
+        ]
+        for row in cells
+    )
+    return text.getvalue().rstrip("\n")
+
+
+FORMATS: dict[str, Callable[[Cells], str]] = {
+    "text": as_text,
+    "markdown": as_markdown,
+    "latex": as_latex,
+    "csv": as_csv,
+}
