@@ -40,7 +40,7 @@ class FeatureSettings(Settings, frozen=True):
             raise ValueError("give `files` or `photos`, not both (`files = []` clears those of an extended recipe)")
 
 
-def layouts_of(files: Sequence[SourceFile], settings: FeatureSettings) -> list[tuple[Layout, str | None]]:
+def layouts_of(files: Sequence[SourceFile], settings: FeatureSettings) -> Sequence[tuple[Layout, str | None]]:
     """Each set of features in the files, with its source."""
     hints = Hints(settings.axes, settings.regions, [Path(file.path) for file in files])
     if found := [(layout, file.source) for file in files for layout in recognise(Path(file.path), hints)]:

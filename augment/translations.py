@@ -17,7 +17,7 @@ from unprior.store.artifacts import Statistics
 from unprior.store.files import digest, read_json, write_bytes
 from unprior.store.progress import progress, say
 from unprior.store.questions import Questions, on_training_side
-from unprior.store.settings import Device, Positive, Settings
+from unprior.store.settings import Device, Natural, Positive, Settings
 from unprior.store.tables import read_table, texts, write_table
 
 PIVOTS = ("fr", "de")
@@ -36,11 +36,20 @@ class TranslationSettings(Settings, frozen=True):
     models: Literal["marian", "t5"] | dict[str, str] = "marian"
     precision: Literal["int8", "float16", "float32"] = "int8"
     beams: Positive = 5
+    shortlist: Natural | None = None
+    """The way back writes only this many of the commonest tokens, and those of the shard's questions; 0 allows all.
+
+    By default 2000 for the T5 pair, and 0 for other models, on which its effect is unmeasured.
+    """
     device: Device = "auto"
 
     def __post_init__(self) -> None:
         if isinstance(self.models, dict) and set(self.models) != set(DIRECTIONS):
             raise ValueError(f"a table of models has exactly the keys {', '.join(DIRECTIONS)}")
+
+    @property
+    def commonest_tokens(self) -> int:
+        return 2000 * (self.models == "t5") if self.shortlist is None else self.shortlist
 
     @property
     def model_names(self) -> dict[str, str]:
@@ -54,7 +63,7 @@ def training_texts(questions: Questions, split: np.ndarray) -> list[str]:
 
 class BackTranslator:
     def __init__(self, settings: TranslationSettings, models: Mapping[str, Pretrained], cache: Path) -> None:
-        self._beams = settings.beams
+        self._beams, self._shortlist = settings.beams, settings.commonest_tokens
         self._translators = {
             direction: Translator(models[direction], direction, settings.precision, settings.device, cache)
             for direction in DIRECTIONS
@@ -66,6 +75,8 @@ class BackTranslator:
         for pivot in PIVOTS:
             foreign = [best for (best,) in self._translators[f"en-{pivot}"].translate(originals, 1, advance)]
             distinct = sorted(set(foreign))
+            if self._shortlist and originals:
+                self._translators[f"{pivot}-en"].restrict(self._shortlist, originals)
             back = dict(
                 zip(distinct, self._translators[f"{pivot}-en"].translate(distinct, self._beams, advance), strict=True)
             )

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +31,10 @@ def _converted(model: Pretrained, folder: Path, precision: str, cache: Path) -> 
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{target}.lock"):
         if not target.exists():
-            partial = Path(f"{target}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            ctranslate2.converters.TransformersConverter(str(folder)).convert(str(partial), quantization=precision)
-            partial.rename(target)
+            unfinished = Path(f"{target}.partial")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            ctranslate2.converters.TransformersConverter(str(folder)).convert(str(unfinished), quantization=precision)
+            unfinished.rename(target)
     return target
 
 
@@ -53,8 +55,9 @@ class Translator:
             is_t5 = AutoConfig.from_pretrained(folder).model_type == "t5"
             self._prompt = f"translate {source} to {target}: " if is_t5 else ""
             self._prompt_length = len(self._tokenizer.tokenize(self._prompt.strip()))
-            self._engine = ctranslate2.Translator(
-                str(_converted(model, folder, precision, cache)),
+            self._folder = _converted(model, folder, precision, cache)
+            self._open = partial(
+                ctranslate2.Translator,
                 device=kind,
                 device_index=int(index or 0),
                 compute_type=precision,
@@ -62,6 +65,23 @@ class Translator:
                 intra_threads=1,
                 max_queued_batches=-1,
             )
+            self._engine, self._is_restricted = self._open(str(self._folder)), False
+
+    def restrict(self, commonest: int, texts: Sequence[str]) -> None:
+        """From now on, write only the vocabulary's `commonest` tokens and those of `texts`.
+
+        The output layer is nearly half of a decoding step. CTranslate2 reads such a list only as it opens a model,
+        which takes a twentieth of a second.
+        """
+        encoded = self._tokenizer([*texts, *map(str.lower, texts)])["input_ids"]
+        ids = set(range(min(commonest, len(self._tokenizer)))).union(*encoded)
+        with tempfile.TemporaryDirectory() as folder:
+            for file in self._folder.iterdir():
+                Path(folder, file.name).symlink_to(file.absolute())
+            Path(folder, "vmap.txt").write_text(
+                "\t" + " ".join(self._tokenizer.convert_ids_to_tokens(sorted(ids))), "utf-8"
+            )
+            self._engine, self._is_restricted = self._open(folder), True
 
     def translate(self, texts: Sequence[str], beams: int, advance: Callable[[int], None]) -> list[list[str]]:
         """The `beams` best translations of each text.
@@ -87,6 +107,7 @@ class Translator:
                 num_hypotheses=beams,
                 max_decoding_length=2 * (length - self._prompt_length) + 6,
                 max_batch_size=size,
+                use_vmap=self._is_restricted,
                 asynchronous=True,
             )
             pending += zip(rows, results, strict=True)

@@ -8,6 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unprior.store.progress import silenced
+
 
 class Row(NamedTuple):
     work: str
@@ -35,6 +37,11 @@ def memory(field: str = "VmHWM") -> float:
     return int(found[1]) * 1024 / 1e9
 
 
+def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    with silenced():
+        return function(*arguments)
+
+
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+        return pool.submit(_quietly, function, *arguments).result()

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 import torch
+import transformers
 from measuring import Row, timed
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -20,6 +21,7 @@ from unprior.augment.paraphrasing.wordnet import download_wordnet, find_wordnet
 from unprior.augment.translations import PIVOTS, BackTranslator, Candidates, TranslationSettings
 from unprior.augment.translator import LANGUAGES
 
+transformers.logging.set_verbosity_error()
 QUESTIONS = 2000
 SLICE = 320
 SETTINGS = TranslationSettings(models="t5", device="cpu")

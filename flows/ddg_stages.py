@@ -43,7 +43,12 @@ class TranslationsStage(Stage):
 
     def identify(self) -> Table:
         revisions = {direction: model.revision for direction, model in self._models.items()}
-        return {"models": revisions, "precision": self.settings.precision, "beams": self.settings.beams}
+        return {
+            "models": revisions,
+            "precision": self.settings.precision,
+            "beams": self.settings.beams,
+            "shortlist": self.settings.commonest_tokens,
+        }
 
     def check(self) -> None:
         for model in self._models.values():
@@ -64,7 +69,7 @@ class TranslationsStage(Stage):
 
 class ParaphrasesStage(Stage):
     name = "paraphrases"
-    inputs = ("questions", "split", "translations")
+    inputs: tuple[str, ...] = ("questions", "split", "translations")
 
     def configure(self, table: Table) -> None:
         self.settings = parse_settings(table, ParaphraseSettings, self.name)
@@ -132,7 +137,7 @@ class TeacherStage(Stage):
 
 class RegionsStage(Stage):
     name = "regions"
-    inputs = ("questions", "split", "features", "teacher")
+    inputs: tuple[str, ...] = ("questions", "split", "features", "teacher")
 
     def configure(self, table: Table) -> None:
         self.settings = parse_settings(table, RegionSettings, self.name)

@@ -45,7 +45,7 @@ def run_sweep_flow(name: str, body: Callable[[Callable[[str, Callable[[], None]]
     """Run `body` as a flow. It is given a function that runs a named call as a task."""
 
     def as_task(label: str, call: Callable[[], None]) -> None:
-        task(call, name="train", task_run_name=lambda: label, cache_policy=NO_CACHE, persist_result=False)()
+        task(name="train", task_run_name=lambda: label, cache_policy=NO_CACHE, persist_result=False)(call)()
 
     @flow(name="unprior-sweep", flow_run_name=lambda: name, persist_result=False)
     def sweep() -> None:

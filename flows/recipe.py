@@ -84,8 +84,8 @@ def _check_keys(content: Table, where: object) -> None:
             raise UserError(f"{where}: unknown key {key!r}. {suggest(key, (*_TEXT_KEYS, *_TABLES))}")
         if not isinstance(value, dict if key in _TABLES else str):
             raise UserError(f"{where}: {key} must be " + (f"a table, [{key}]." if key in _TABLES else "text."))
-        if key == "downloads" and not all(isinstance(url, str) and is_url(url) for url in value.values()):
-            raise UserError(f'{where}: each line of [downloads] is "file name" = "URL".')
+    if not all(isinstance(url, str) and is_url(url) for url in content.get("downloads", {}).values()):
+        raise UserError(f'{where}: each line of [downloads] is "file name" = "URL".')
 
 
 def read_toml(path: Path) -> Table:

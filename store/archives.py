@@ -1,7 +1,6 @@
 """Streaming a user's file, whether it is plain, gzipped or zipped."""
 
 import gzip
-import io
 import os
 import re
 import zipfile
@@ -47,12 +46,19 @@ class Member:
     def lines(self, longest: int) -> Iterator[bytes]:
         if self.size() > limits.STREAMED_FILE_BYTES:
             raise limits.too_large(self, "the unpacked size", limits.STREAMED_FILE_BYTES)
-        with self.open() as stream:
-            buffered = io.BufferedReader(cast(io.RawIOBase, stream), _CHUNK)
-            for number, line in enumerate(iter(lambda: buffered.readline(longest + 1), b""), 1):
-                if len(line) > longest:
+        with self.open() as stream:  # searching large pieces is several times as fast as `readline` on long lines
+            pieces: list[memoryview] = []
+            number = 1
+            while chunk := stream.read(_CHUNK):
+                start = 0
+                while end := chunk.find(b"\n", start) + 1:
+                    yield b"".join([*pieces, memoryview(chunk)[start:end]])
+                    pieces, start, number = [], end, number + 1
+                pieces.append(memoryview(chunk)[start:])
+                if sum(map(len, pieces)) > longest:
                     raise limits.too_large(f"{self}, line {number}", "the line", longest)
-                yield line
+            if last := b"".join(pieces):
+                yield last
 
     def read(self, limit: int = limits.WHOLE_FILE_BYTES, longest_line: int | None = None) -> bytes:
         """The whole content. It is measured first, a piece at a time, so that a refusal takes little memory."""

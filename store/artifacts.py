@@ -1,6 +1,7 @@
 """An artifact: an immutable folder of data, with a manifest."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -81,10 +82,11 @@ class Artifact:
 
 def seal(folder: Path, origin: Origin, statistics: Statistics) -> Record:
     """Write the manifest of a finished folder. The version is a hash of the data alone."""
-    files = {}
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        files[path.relative_to(folder).as_posix()] = FileEntry(path.stat().st_size, checksum(path))
-        sync(path)
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    with ThreadPoolExecutor(1) as pool:  # the disk works while the checksums are taken
+        syncing = pool.map(sync, paths)
+        files = {one.relative_to(folder).as_posix(): FileEntry(one.stat().st_size, checksum(one)) for one in paths}
+        list(syncing)
     record = Record(FORMAT, digest(files), origin, statistics, datetime.now(UTC))
     write_json(folder / MANIFEST, Manifest(**msgspec.structs.asdict(record), files=files))
     return record

@@ -1,12 +1,11 @@
 """`model.json`: all that rebuilding a trained model takes, besides its weights. Reading it needs no torch."""
 
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from unprior.store.files import read_versioned
-from unprior.store.settings import Table
+from unprior.store.settings import Table, TaskName
 
 CARD_FILE = "model.json"
 
@@ -24,7 +23,7 @@ class Sizes(msgspec.Struct, frozen=True):
 
 class Card(msgspec.Struct, frozen=True):
     format: int
-    task: Literal["vqa", "count"]
+    task: TaskName
     model: str
     settings: Table
     sizes: Sizes

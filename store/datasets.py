@@ -3,14 +3,14 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
 from unprior.store.artifacts import Record, StageName
 from unprior.store.errors import UserError
 from unprior.store.files import digest
-from unprior.store.settings import Table
+from unprior.store.settings import Table, TaskName
 
 _NAME = r"\A\w[\w .+()-]{0,150}\Z"
 
@@ -45,7 +45,7 @@ class Samples(msgspec.Struct, frozen=True):
 class Dataset(msgspec.Struct, frozen=True):
     format: int
     name: Annotated[str, msgspec.Meta(pattern=_NAME)]
-    task: Literal["vqa", "count"]
+    task: TaskName
     stages: dict[StageName, Record]
     train: Table
     """The `[train]` keys that the recipe set."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,17 +34,30 @@ def write_features(folder: Path, counts: dict[str, int], width: int, images: Ite
     offsets = np.cumsum([0, *(counts[identifier] for identifier in ids)], dtype=np.int64)
     boxes = np.empty((offsets[-1], 4), dtype=np.float32)
     sizes = np.empty((len(ids), 2), dtype=np.int32)
-    with h5py.File(folder / FEATURES, "w") as file:
-        features = file.create_dataset("features", (offsets[-1], width), dtype="<f2", track_times=False)
+    encoded = np.array([identifier.encode() for identifier in ids])
+    arrays = {"offsets": offsets, "ids": encoded.astype(h5py.string_dtype("utf-8", encoded.itemsize))}
+    shapes: dict[str, tuple[Any, Any]] = {
+        "features": ((offsets[-1], width), "<f2"),
+        "boxes": (boxes.shape, "<f4"),
+        "sizes": (sizes.shape, "<i4"),
+    }
+    shapes |= {name: (values.shape, values.dtype) for name, values in arrays.items()}
+    with (folder / FEATURES).open("w+b") as file:
+        # HDF5 only lays the file out. Plain writes fill it: they are faster, and a full disk is a plain error.
+        with h5py.File(file, "w") as layout:
+            starts = {}
+            for name, (shape, dtype) in shapes.items():
+                (early := h5py.h5p.create(h5py.h5p.DATASET_CREATE)).set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+                array = layout.create_dataset(name, shape, dtype, dcpl=early, fill_time="never", track_times=False)
+                starts[name] = array.id.get_offset()
         for image in images:
             row = rows[image.id]
-            features[offsets[row] : offsets[row + 1]] = image.features
-            boxes[offsets[row] : offsets[row + 1]] = image.boxes
-            sizes[row] = image.size
-        encoded = np.array([identifier.encode() for identifier in ids])
-        encoded = encoded.astype(h5py.string_dtype("utf-8", encoded.itemsize))
-        for name, values in {"boxes": boxes, "offsets": offsets, "ids": encoded, "sizes": sizes}.items():
-            file.create_dataset(name, data=values, track_times=False)
+            file.seek(starts["features"] + 2 * width * int(offsets[row]))
+            file.write(np.ascontiguousarray(image.features, dtype="<f2").data)
+            boxes[offsets[row] : offsets[row + 1]], sizes[row] = image.boxes, image.size
+        for name, values in (arrays | {"boxes": boxes, "sizes": sizes}).items():
+            file.seek(starts[name])
+            file.write(values.data)
 
 
 class Features:

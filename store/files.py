@@ -4,6 +4,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -16,11 +17,20 @@ FORMAT = 1
 """The version of every stored format: manifests, key records, datasets and runs."""
 
 T = TypeVar("T")
+_PIECE = 4 << 20
 
 
 def checksum(path: Path) -> str:
+    """SHA-256. A large file's next piece is read while the last is hashed."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        total = hashlib.sha256(piece := file.read(_PIECE))
+        if len(piece) == _PIECE:
+            with ThreadPoolExecutor(1) as pool:
+                hashing = pool.submit(total.update, b"")
+                while piece := file.read(_PIECE):
+                    hashing.result()
+                    hashing = pool.submit(total.update, piece)
+        return total.hexdigest()
 
 
 def digest(value: object) -> str:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -10,7 +9,7 @@ from unprior.store.artifacts import Artifact, Record
 from unprior.store.errors import UserError
 from unprior.store.files import digest, read_versioned, write_bytes
 from unprior.store.progress import say
-from unprior.store.settings import Table, flatten
+from unprior.store.settings import Table, TaskName, flatten
 from unprior.store.store import Store
 
 RUNS = Path("runs")
@@ -22,7 +21,7 @@ EPOCHS_FILE = "epochs.jsonl"
 class RunRecord(msgspec.Struct, frozen=True):
     format: int
     dataset: str
-    task: Literal["vqa", "count"]
+    task: TaskName
     model: str
     method: str
     settings: Table

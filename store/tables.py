@@ -19,6 +19,7 @@ def texts(values: Sequence[Any]) -> np.ndarray:
 
 def write_table(folder: Path, columns: Mapping[str, np.ndarray]) -> None:
     import zarr
+    from zarr.codecs import ZstdCodec
 
     group = zarr.create_group(folder / TABLE, zarr_format=3)
     for name, values in columns.items():
@@ -29,7 +30,7 @@ def write_table(folder: Path, columns: Mapping[str, np.ndarray]) -> None:
             shape=values.shape,
             dtype=str if values.dtype == object else values.dtype,
             chunks=(rows, *row),
-            compressors=zarr.codecs.ZstdCodec(level=3, checksum=True),
+            compressors=ZstdCodec(level=3, checksum=True),
             config={"write_empty_chunks": True},
         )
         if values.size:

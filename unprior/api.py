@@ -96,7 +96,9 @@ def ddg_loss(model: Callable[..., Any], batch: Mapping[str, Any], epoch: int, **
     whole = Batch(
         Images(batch["regions"], batch["boxes"], batch["mask"]),
         Texts(batch["tokens"]),
-        *(batch[name] for name in ("image_row", "targets", "answer")),
+        image_ids=batch["image_row"],
+        targets=batch["targets"],
+        answer=batch["answer"],
         paraphrases=Texts(batch["paraphrase_tokens"]) if "paraphrase_tokens" in batch else None,
         ranking=batch.get("ranking"),
     )

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -20,13 +21,12 @@ app = App(
     result_action="return_value",
 )
 
-for _order, _command in enumerate(
-    (
-        *(building.demo, building.augment, training.train, training.evaluate, training.score, training.sweep),
-        *(looking.ls, looking.show, looking.report, looking.ask),
-        *(sharing.push, sharing.pull, sharing.verify, sharing.gc, sharing.export),
-    )
-):
+_COMMANDS: tuple[Callable[..., int | None], ...] = (
+    *(building.demo, building.augment, training.train, training.evaluate, training.score, training.sweep),
+    *(looking.ls, looking.show, looking.report, looking.ask),
+    *(sharing.push, sharing.pull, sharing.verify, sharing.gc, sharing.export),
+)
+for _order, _command in enumerate(_COMMANDS):
     app.command(_command, name=_command.__name__.replace("evaluate", "eval"), sort_key=_order)
 
 _PIPELINE = (

@@ -139,7 +139,8 @@ def test_a_recipe_without_features_builds_the_split_alone_and_q_only_fails_on_it
         'columns = { question = "prompt", answer = "truth", image = "file_name" }'
     )
     assert unprior.built("cp.toml") == {"questions", "split"}
-    assert all(text in unprior.err for text in ("reconstruction", "all concepts", "person"))
+    assert all(text in unprior.err for text in ("all concepts", "person"))
+    assert "a reconstruction" in unprior.text("ls")
     assert all(row["concept"] == concept(row["question"]) for row in unprior.rows("cp", "--limit", 20))
     result = unprior.json(
         "train", "--model", "q-only", "--set", "train.hidden=32", "--set", "train.epochs=8", "--set", "train.lr=0.003"

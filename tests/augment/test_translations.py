@@ -30,7 +30,7 @@ def test_marian_decodes_as_transformers_does(marian, tmp_path):
 
 
 def test_the_t5_pair_gives_five_candidates_through_each_language_whatever_the_batch(tmp_path):
-    settings = TranslationSettings(models="t5")
+    settings = TranslationSettings(models="t5", shortlist=0)
     translate = BackTranslator(
         settings, {one: Pretrained.latest(name) for one, name in settings.model_names.items()}, tmp_path
     )
@@ -72,3 +72,16 @@ def test_no_text_is_translated_twice_across_a_crash_or_an_earlier_artifact(maria
 def test_a_folder_that_is_no_model_is_named(tmp_path):
     with pytest.raises(UserError, match=f"{tmp_path} does not load"):
         Translator(Pretrained(str(tmp_path), "x", True), "en-fr", "int8", "cpu", tmp_path / "cache")
+
+
+def test_a_shortlist_leaves_the_commonest_tokens_and_those_of_the_questions(tmp_path):
+    translator = Translator(Pretrained.latest("google/flan-t5-small"), "fr-en", "int8", "cpu", tmp_path)
+
+    def back():
+        return " ".join(translator.translate(["Quelle est la couleur du chien?"], 5, lambda _: None)[0])
+
+    assert " dog" in back()
+    translator.restrict(500, ["What color is it?"])
+    assert " dog" not in back()
+    translator.restrict(500, ["What color is the dog?"])
+    assert " dog" in back()

@@ -174,7 +174,7 @@ class TestBeforeAnyLongWork:
             ("translations.models=t6", "Choose from: marian, t5"),
             ("translations.models.en-fr=./nowhere", "nowhere"),
             ("paraphrases.encoder=.", "config.json"),
-            ("features.files=['train.csv']", "train.csv, line 1"),
+            ("features.files=['train.csv']", "train.csv holds no features in a known layout"),
             ("k=3", "table.key=value"),
         ],
     )

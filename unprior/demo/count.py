@@ -39,7 +39,7 @@ def _detections(things: Sequence[Thing], random: np.random.Generator) -> list[Bo
 def _questions(things: Sequence[Thing], random: np.random.Generator) -> Iterator[tuple[str, int, bool]]:
     """What is counted, how many there are, and whether the question is simple: about a shape alone."""
     for asks_shape, asks_colour in ((True, False), (False, True), (True, True)):
-        like = things[random.integers(len(things))]
+        like = things[int(random.integers(len(things)))]
         if random.random() < 0.25:
             like = like._replace(shape=str(random.choice(_SHAPES)), colour=str(random.choice(_COLOURS)))
         count = sum(

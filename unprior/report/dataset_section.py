@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from jinja2.utils import htmlsafe_json_dumps
 
 from unprior.report.distributions import distributions
 from unprior.report.frames import Frames
@@ -48,11 +49,7 @@ def _pairs(corpus: Corpus, budget: int) -> dict[str, Any]:
     for (original, paraphrase), index in distinct.items():
         rating = None if np.isnan(similarity[index]) else round(float(similarity[index]), 3)
         pairs.append([marked(original, paraphrase), marked(paraphrase, original), route[index], rating])
-        both = original + paraphrase
-        # In the page, JSON escapes take six bytes for a character.
-        budget -= (
-            len(both) + 5 * len(re.findall(r"[^\w ?,.]|[^\x00-\x7f]", both)) + 4 * len(pairs[-1][0] + pairs[-1][1]) + 26
-        )
+        budget -= len(htmlsafe_json_dumps(pairs[-1], separators=(",", ":")))
         if budget < 0:
             break
     return {"pairs": pairs, "distinct": len(distinct)}
