@@ -1,11 +1,16 @@
 import json
 import os
 import shutil
+import subprocess
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
+import fsspec
 import pytest
 from hypothesis import settings
+from servers import free_port, is_listening, running, wait_for
 from worlds import build_marian, write_count_project, write_project
 
 from unprior import cli
@@ -19,7 +24,7 @@ from unprior.flows.server import NO_REPORTING, embedded_server
 from unprior.store.store import Store
 
 ROOT = Path(__file__).parents[1]
-os.environ.update(NO_REPORTING, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
+os.environ.update(NO_REPORTING, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL", AWS_EC2_METADATA_DISABLED="true")
 for name in ("PREFECT_API_URL", "UNPRIOR_STORE"):
     os.environ.pop(name, None)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -71,6 +76,28 @@ def built_project(tmp_path_factory, marian, prefect_url):
     return folder
 
 
+@pytest.fixture(scope="session")
+def s3_options():
+    """A real S3 server on loopback, with dummy keys. The client never looks for a cloud machine's metadata."""
+    port = free_port()
+    with running(
+        "moto.server", "-H", "127.0.0.1", "-p", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
+        wait_for(lambda: is_listening(port), server)
+        yield {"endpoint_url": f"http://127.0.0.1:{port}", "key": "dummy", "secret": "dummy"}
+
+
+@pytest.fixture
+def bucket(s3_options):
+    """An empty bucket: the `arguments` that name it, and the `names` in it."""
+    files, name = fsspec.filesystem("s3", use_listings_cache=False, **s3_options), uuid.uuid4().hex
+    files.mkdir(name)
+    return SimpleNamespace(
+        arguments=[f"s3://{name}/team", *(f"--option={key}={value}" for key, value in s3_options.items())],
+        names=lambda: [path.removeprefix(f"{name}/team/") for path in files.find(name)],
+    )
+
+
 @pytest.fixture
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -112,6 +139,10 @@ class Commands:
 
     def text(self, *arguments):
         self._run(arguments, 0)
+        return self.out
+
+    def ending(self, status, *arguments):
+        self._run(arguments, status)
         return self.out
 
     def json(self, *arguments):

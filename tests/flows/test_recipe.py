@@ -11,12 +11,22 @@ from unprior.train.config import resolve
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
-@pytest.mark.parametrize("name", built_in_recipes())
+@pytest.mark.parametrize("name", sorted(set(built_in_recipes()) - {"vqacp2-open"}))
 def test_every_built_in_recipe_is_valid_and_says_where_its_files_come_from(name):
     with pytest.raises(UserError) as error:
-        Plan(load_recipe(name), Store()).survey()
+        Plan(load_recipe(name), Store()).survey(dry_run=True)
     lines = str(error.value).splitlines()
     assert "names no questions" in lines[0] or all(" from " in line for line in lines[2:-1:2])
+
+
+def test_the_open_recipe_has_an_address_for_every_file():
+    recipe = load_recipe("vqacp2-open")
+    named = [
+        *recipe.table("questions")["train"],
+        *recipe.table("questions")["test"],
+        *recipe.table("features")["photos"],
+    ]
+    assert len({recipe.url(name) for name in named} - {None}) == len(named) == 6
 
 
 def test_the_papers_protocol_reaches_teacher_and_student():

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 
 import pytest
+from servers import is_listening
 
 
 def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_path):
@@ -18,11 +19,6 @@ def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_pa
     assert done.returncode == 0, done.stderr
     assert [line.split()[0] for line in done.stderr.splitlines()] == ["starting", "split"]
     assert not list((tmp_path / "tmp").iterdir())
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_the_server_ends_when_its_parent_is_killed():

@@ -16,6 +16,9 @@ PIPELINE = [
     "huggingface_hub",
     "PIL",
     "pyarrow",
+    "pybase64",
+    "prefect_dask",
+    "distributed",
 ]
 
 
@@ -34,11 +37,21 @@ def test_train_and_eval_need_none_of_the_pipelines_libraries(project):
     assert (refused.returncode, "make setup" in refused.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("command", ["--help", "ls", "augment tiny.toml", "score results.json truth.csv"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "--help",
+        "ls",
+        "augment tiny.toml",
+        "score results.json truth.csv",
+        "pull tiny artifacts --store other",
+        "verify",
+    ],
+)
 def test_the_quick_commands_import_nothing_heavy(project, command):
     write_json(project / "results.json", [{"question_id": 1, "answer": "a"}])
     write_csv("truth.csv", [(1, 1, "Why?", "a")], ("question_id", "image", "question", "answer"))
-    done = without([*PIPELINE, "torch", "zarr", "h5py"], *command.split())
+    done = without([*set(PIPELINE) - {"pybase64"}, "torch", "zarr", "h5py"], *command.split())
     assert done.returncode == 0, done.stderr
 
 

@@ -1,0 +1,82 @@
+import os
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from servers import free_port, is_listening, running, wait_for
+from worlds import write_csv
+
+from unprior.augment import extraction, regions, translations
+from unprior.flows import cluster
+from unprior.store.store import Store
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+@pytest.fixture
+def dask(tmp_path_factory):
+    """A real scheduler's address, its two workers, which start in another folder, and their logs."""
+    folder, port = tmp_path_factory.mktemp("dask"), free_port()
+    address, logs = f"tcp://127.0.0.1:{port}", [folder / "0.log", folder / "1.log"]
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    options = {"cwd": folder, "env": environment | {"OMP_NUM_THREADS": "1"}}
+    with ExitStack() as stack:
+        log = stack.enter_context((folder / "scheduler.log").open("w"))
+        scheduler = stack.enter_context(running("dask", "scheduler", "--port", port, *local, stderr=log, **options))
+        wait_for(lambda: is_listening(port), scheduler)
+        command = ("dask", "worker", address, "--nthreads", 1, "--no-nanny", "--memory-limit", 0, *local)
+        workers = [
+            stack.enter_context(running(*command, stderr=stack.enter_context(one.open("w")), **options)) for one in logs
+        ]
+        wait_for(lambda: all("Registered to" in one.read_text() for one in logs))
+        yield address, workers, logs
+
+
+def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_and_runs_a_sweep(
+    unprior, dask, monkeypatch
+):
+    address, workers, logs = dask
+    monkeypatch.setattr(extraction, "PHOTOS_IN_A_SHARD", 2)
+    monkeypatch.setattr(translations, "SHARD_SIZE", 3)
+    monkeypatch.setattr(regions, "QUESTIONS_IN_A_SHARD", 7)
+    Path("photos").mkdir()
+    for image, pixels in enumerate(np.random.default_rng(0).integers(255, size=(16, 48, 64, 3), dtype=np.uint8)):
+        Image.fromarray(pixels).save(f"photos/{image}.png")
+    write_csv(
+        "few.csv", [(image, f"Is bird {image} {colour}?", colour) for image in range(16) for colour in ("red", "blue")]
+    )
+    Path("few.toml").write_text(
+        'extends = "tiny.toml"\n[questions]\ntrain = "few.csv"\ntest = []\n'
+        '[features]\nfiles = []\nphotos = ["photos"]\nsize = 64\n'
+    )
+    unprior.json("augment", "few.toml")
+
+    def kill_one_midway():
+        wait_for(lambda: "loading for Translation" in logs[0].read_text())
+        workers[0].kill()
+
+    (killer := threading.Thread(target=kill_one_midway)).start()
+    unprior.json("augment", "few.toml", "--store", "spread", "--dask", address)
+    killer.join()
+    assert Store("spread").dataset("few").differences(Store().dataset("few")) == []
+    loads = [[line.split()[-1] for line in log.read_text().splitlines() if "loading for" in line] for log in logs]
+    assert loads == [["Extraction", "Translation"], ["Extraction", "Translation", "Ranking"]]
+
+    Path("s.toml").write_text("seeds = [0]\ngrid.lr = [0.001, 1e30]")
+    assert "lr = 0.001" in unprior.ending(1, "sweep", "s.toml", "--dataset", "tiny", "--dask", address)
+    assert "NaN or infinite" in unprior.err
+    assert "Kept epoch" in logs[1].read_text()
+    unprior.json("train", "tiny")
+    assert "already trained" in unprior.err
+
+
+def test_a_scheduler_that_does_not_answer_is_named(unprior, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 1)
+    address = f"tcp://127.0.0.1:{free_port()}"
+    assert f"No Dask scheduler answers at {address}" in unprior.error(
+        "augment", "tiny.toml", "--force", "--dask", address
+    )

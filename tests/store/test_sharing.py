@@ -1,0 +1,153 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from servers import serving
+
+from unprior.augment.layouts.tsv import parse_line
+from unprior.store import pushing
+from unprior.store.files import digest
+from unprior.store.store import Store
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def flip(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+
+
+def statuses(transfer, status="copied"):
+    return {stage for stage, found in transfer["stages"].items() if found == status}
+
+
+@pytest.fixture(params=["folder", "s3", "memory"])
+def remote(request, tmp_path):
+    """The arguments that name an empty remote."""
+    if request.param == "s3":
+        return request.getfixturevalue("bucket").arguments
+    return ["shared"] if request.param == "folder" else [f"memory://{tmp_path.name}"]
+
+
+def test_a_pulled_dataset_trains_at_once_and_counts_as_cached(unprior, remote):
+    assert len(statuses(unprior.json("push", "tiny", *remote))) == 8
+    assert unprior.json("push", *remote)["bytes"] == 0
+    assert len(statuses(unprior.json("pull", "tiny", *remote, "--store", "other"))) == 8
+    assert statuses(unprior.json("pull", "tiny", *remote, "--store", "other")) == set()
+    assert unprior.built("tiny.toml", "--store", "other", "--name", "mine") == set()
+    for raw in ("train.csv", "test.csv", "features.tsv"):
+        Path(raw).unlink()
+    here, there = (
+        unprior.json("train", "tiny", "--store", one, "--out", f"{one}-run") for one in ("artifacts", "other")
+    )
+    assert here["metrics"] == there["metrics"]
+
+
+def test_only_what_is_lacking_is_copied_and_a_name_is_not_overwritten_without_force(unprior, remote):
+    unprior.json("push", "tiny", *remote)
+    unprior.json("pull", "tiny", *remote, "--store", "other")
+    unprior.json("augment", "tiny.toml", "--set", "paraphrases.min_similarity=0.99")
+    assert "differs in paraphrases" in unprior.error("push", "tiny", *remote)
+    assert statuses(unprior.json("push", "tiny", *remote, "--name", "strict")) == {"paraphrases"}
+    assert statuses(unprior.json("push", "tiny", *remote, "--force")) == set()
+    assert "--force" in unprior.error("pull", "tiny", *remote, "--store", "other")
+    assert statuses(unprior.json("pull", "tiny", *remote, "--store", "other", "--force")) == {"paraphrases"}
+    assert unprior.json("gc", "--store", "other")["unused"] == []  # the earlier state is kept
+
+
+def test_features_that_were_left_out_come_from_ones_own_copy_in_another_layout(unprior, remote):
+    assert statuses(unprior.json("push", "tiny", *remote, "--without", "features"), "left out") == {"features"}
+    assert statuses(unprior.json("pull", "tiny", *remote, "--store", "other"), "left out") == {"features"}
+    command = unprior.error("train", "--store", "other").splitlines()[-1].replace("PATH", "npz").split()
+    Path("npz").mkdir()
+    for raw in map(parse_line, Path("features.tsv").read_bytes().splitlines()):
+        np.savez(f"npz/{raw.name}.npz", x=raw.features.T, bbox=raw.boxes, image_w=100, image_h=50)
+    unprior.json(*command[1:], "--store", "other")
+    assert unprior.json("train", "tiny", "--store", "other")["metrics"]["test"]
+
+
+def test_building_one_stage_after_a_pull_keeps_those_whose_sources_are_not_here(unprior):
+    unprior.json("pull", "tiny", "artifacts", "--store", "other", "--without", "features")
+    Path("train.csv").unlink()
+    assert unprior.built("tiny.toml", "--store", "other", "--stage", "features") == {"features"}
+    assert Store("other").dataset().differences(Store().dataset()) == []
+
+
+def test_a_damaged_file_is_neither_sent_nor_named(unprior, remote):
+    flip(next(Path("artifacts/teacher").glob("*/weights.safetensors")))
+    assert "weights.safetensors" in unprior.error("push", "tiny", *remote)
+    assert "has no dataset 'tiny'" in unprior.error("pull", "tiny", *remote, "--store", "other")
+
+
+def test_a_large_file_goes_to_s3_in_parts_and_a_broken_push_repeats_none(unprior, bucket, monkeypatch):
+    store = Store()
+    record, _ = store.build(
+        store.dataset().stages["vectors"].origin,
+        lambda out, _: {"": (out / "big").write_bytes(np.random.default_rng(0).bytes(12 << 20))},
+        force=True,
+    )
+    (dataset := store.dataset()).stages["vectors"] = record
+    store.save_dataset(dataset)
+    monkeypatch.setattr(pushing, "PART_BYTES", 5 << 20)
+    parts, real = [], pushing._write
+
+    def failing(remote, name, content):
+        if name.startswith(".work") and len(parts.append(name) or parts) == 2:
+            raise ConnectionResetError("reset")
+        real(remote, name, content)
+
+    monkeypatch.setattr(pushing, "_write", failing)
+    assert "reset" in unprior.error("push", "tiny", *bucket.arguments)
+    assert not [name for name in bucket.names() if name.startswith("datasets") or name.endswith("big")]
+    unprior.json("push", "tiny", *bucket.arguments)
+    assert [int(name.rpartition("/")[2]) >> 20 for name in parts] == [0, 5, 5, 10]
+    assert not [name for name in bucket.names() if name.startswith(".work")]
+    assert unprior.json("pull", "tiny", *bucket.arguments, "--store", "other")["bytes"] > 12 << 20
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_pull_over_http_goes_on_where_it_broke_off(unprior, ranges):
+    unprior.json("push", "tiny", "shared", "--name", "a b+c")
+    with serving("shared", ranges) as server:
+        server.cut = "features.h5"
+        assert "after 1,000 of" in unprior.error("pull", "a b+c", server.url, "--store", "other")
+        assert (Store("other").dataset_names(), Store("other").manifests()[-1].origin.stage) == ([], "split")
+        assert statuses(unprior.json("pull", "a b+c", server.url, "--store", "other"), "present") == {
+            "questions",
+            "split",
+        }
+        assert [wanted for name, wanted in server.requests if name == "features.h5"] == [None, "bytes=1000-"]
+        assert "HTTP is for reading" in unprior.error("push", "tiny", server.url)
+    assert unprior.json("verify", "--store", "other")["faults"] == []
+    assert server.url in unprior.error("pull", "tiny", server.url)
+
+
+def test_a_pull_refuses_a_damaged_or_missing_artifact(unprior):
+    flip(next(Path("artifacts/features").glob("*/features.h5")))
+    assert "features.h5 does not have the checksum" in unprior.error("pull", "tiny", "artifacts", "--store", "other")
+    shutil.rmtree("artifacts/features")
+    assert "lacks features" in unprior.error("pull", "tiny", "artifacts", "--store", "other")
+    assert Store("other").dataset_names() == []
+
+
+@pytest.mark.parametrize("name", ["../../../escaped", "/escaped", "a/../../../../escaped", "..\\escaped", "a\n"])
+def test_a_manifests_paths_cannot_leave_the_store(unprior, project, name):
+    path = Path("artifacts/datasets/tiny.json")
+    dataset = json.loads(path.read_text())
+    record = dataset["stages"]["vectors"]
+    files = {name: {"size": 0, "sha256": "0" * 64}}
+    record["version"] = digest(files)
+    (folder := Path("artifacts/vectors", record["version"])).mkdir()
+    (folder / "manifest.json").write_text(json.dumps(record | {"files": files}))
+    for change in ({}, {"version": name}, {"origin": record["origin"] | {"stage": name}}):
+        dataset["stages"]["vectors"] = record | change
+        path.write_text(json.dumps(dataset))
+        assert "is damaged" in unprior.error("pull", "tiny", "artifacts", "--store", "deep/er/other")
+    assert not list(project.rglob("*escaped*"))
+
+
+def test_a_newer_format_on_a_remote_is_refused_with_advice(unprior):
+    next(Path("artifacts/split").glob("*/manifest.json")).write_text('{"format": 2}')
+    assert "Upgrade unprior" in unprior.error("pull", "tiny", "artifacts", "--store", "other")

@@ -1,0 +1,164 @@
+"""The GPU path, as far as it goes on a CPU. With a GPU, the same tests run there too."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file
+from servers import finished, free_port, running, wait_for
+
+from unprior.store.corpus import Corpus
+from unprior.store.store import Store
+from unprior.train import loop
+from unprior.train.catalogue import TASKS
+from unprior.train.config import resolve
+from unprior.train.preparation import prepare
+from unprior.train.step import Step
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+NO_DROPOUT = dict.fromkeys(("word_dropout", "attention_dropout", "dropout", "classifier_dropout"), 0)
+
+
+def settings(**table):
+    return [f"--set=train.{key}={json.dumps(value)}" for key, value in table.items()]
+
+
+def prepared(**table):
+    store, dataset = Store(), Store().dataset()
+    config = resolve(dataset.task, dataset.train, table)
+    return prepare(Corpus({stage: store.open(dataset.stages[stage]) for stage in config.stages()}), config)
+
+
+def losses_of(run):
+    return [json.loads(line)["losses"] for line in Path(run, "epochs.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_follows_float32(project, unprior, device, precision):
+    common = settings(device=device, **NO_DROPOUT)
+    exact, mixed = (
+        losses_of(unprior.json("train", *common, *more)["run"]) for more in ([], settings(precision=precision))
+    )
+    assert exact != mixed
+    assert [epoch["vqa"] for epoch in mixed] == pytest.approx([epoch["vqa"] for epoch in exact], rel=0.05)
+
+
+@pytest.mark.parametrize("model", [name for name in TASKS["count"].models if "random" not in name])
+def test_every_counting_model_trains_in_mixed_precision(count_project, unprior, model):
+    assert (
+        unprior.json("train", "--model", model, *settings(precision="mixed", epochs=1))["metrics"]["test"]["rmse"] < 5
+    )
+
+
+def test_a_resume_keeps_the_loss_scale(project, unprior, monkeypatch):
+    arguments, real = ("train", *settings(precision="float16", device="cpu"), "--out"), loop.train_epoch
+    unprior.json(*arguments, "whole")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(loop, "train_epoch", lambda *given: 1 / 0 if given[2] == 3 else real(*given))
+        unprior.json(*arguments, "resumed")
+    unprior.json(*arguments, "resumed")
+    assert Path("whole/resume.safetensors").read_bytes() == Path("resumed/resume.safetensors").read_bytes()
+    assert json.loads(load_file("whole/resume.safetensors")["json/scaler"].tobytes())["scale"] < 65536
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_resident_features_give_the_batches_that_streamed_ones_do(project, device):
+    batches = [np.arange(5), np.arange(40, 47)]
+    streams = [
+        prepared(resident=one, device=device).train.stream(batches, torch.device(device)) for one in (False, True)
+    ]
+    for streamed, resident in zip(*streams, strict=True):
+        torch.testing.assert_close(vars(streamed.images), vars(resident.images), rtol=0, atol=0)
+        assert not streamed.images.regions[~streamed.images.mask].any()
+
+
+@pytest.mark.parametrize("model", ["updn", "san"])
+def test_the_padded_encoder_equals_the_packed_one(project, model):
+    training = prepared(model=model, device="cpu")
+    encoder, (_, questions) = (
+        training.predictor.model.encoder.eval(),
+        training.train.inputs(np.arange(30), torch.device("cpu")),
+    )
+    torch.testing.assert_close(encoder.padded(questions), encoder.packed(questions))
+
+
+@pytest.mark.parametrize("method", TASKS["vqa"].methods)
+@pytest.mark.parametrize("model", TASKS["vqa"].models)
+def test_no_step_reads_a_value_from_the_device(project, model, method):
+    """The meta device has shapes and no values, so whatever would make the host wait for a GPU raises there."""
+    training, meta = prepared(model=model, method=method), torch.device("meta")
+    step = Step(training.predictor, training.method, training.config.loop)
+    step.trained.to(meta)
+    step._parameters = list(step.trained.parameters())
+    step.optimiser = torch.optim.SGD(step._parameters)  # fused Adam has no meta kernel
+    for epoch in (1, 4):
+        assert all(loss.is_meta for loss in step(training.train.batch(np.arange(8), meta), epoch).values())
+    assert all(one.grad is not None for one in training.predictor.model.parameters())
+
+
+def test_compiling_changes_no_loss_and_happens_once_for_each_phase(project):
+    graphs = []
+
+    def counting(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    found = []
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=counting):
+        for compiled in (False, True):
+            training = prepared(compile=compiled, device="cpu", **NO_DROPOUT)
+            step = Step(training.predictor, training.method, training.config.loop)
+            sizes = []
+            for epoch, start in ((1, 0), (2, 4), (2, 8), (3, 12), (4, 16), (4, 20)):
+                step.start_epoch(epoch)
+                found.append(step(training.train.batch(np.arange(start, start + 4), torch.device("cpu")), epoch))
+                sizes.append(len(graphs))
+    torch.testing.assert_close(found[:6], found[6:], atol=1e-4, rtol=1e-4)
+    assert 0 < sizes[0] == sizes[2] < sizes[3] == sizes[5]
+
+
+def test_the_gpu_benchmarks_check_of_losses_passes_on_a_cpu(root, tmp_path):
+    script = "import gpu, sys; gpu.PATHS = {'mixed': {'precision': 'mixed'}}; gpu.main()"
+    sizes = ["--device=cpu", "--questions=300", "--images=20", "--steps=1", "--hidden=8", "--batch=4"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *sizes], cwd=root / "benchmarks", capture_output=True, text=True
+    )
+    assert "| mixed |" in done.stdout, done.stderr
+
+
+def torchrun(*arguments):
+    place = ("--master-addr", "127.0.0.1", "--master-port", free_port(), "--local-addr", "127.0.0.1")
+    return running(
+        "torch.distributed.run", "--nproc-per-node", 2, *place, "-m", "unprior", "train", "--json", *arguments
+    )
+
+
+def test_two_processes_take_the_steps_of_one(project, unprior, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    arguments = ("--model", "san", "--method", "plain", *settings(batch_size=33, device="cpu", **NO_DROPOUT), "--out")
+    with torchrun(*arguments, "two") as process:
+        assert json.loads(finished(process))["run"] == "two"  # once: only one process prints
+    unprior.json("train", *arguments, "one")
+    for one, two in zip(losses_of("one"), losses_of("two"), strict=True):
+        assert two == pytest.approx(one, rel=1e-4)
+    assert sorted(path.name for path in Path("one").iterdir()) == sorted(path.name for path in Path("two").iterdir())
+
+
+def test_two_processes_resume_exactly(project, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    arguments = (*settings(epochs=20, device="cpu"), "--out")
+    with torchrun(*arguments, "resumed") as process:
+        wait_for(Path("resumed/epochs.jsonl").exists, process)
+        process.terminate()
+        process.communicate()
+    assert not Path("resumed/metrics.json").exists()
+    for out in ("resumed", "whole"):
+        with torchrun(*arguments, out) as process:
+            finished(process)
+    assert Path("resumed/resume.safetensors").read_bytes() == Path("whole/resume.safetensors").read_bytes()
