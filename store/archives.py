@@ -67,10 +67,12 @@ class Member:
             size, line, number = 0, 0, 1
             with self.open() as stream:
                 while size <= limit and (chunk := stream.read(_CHUNK)):
-                    size, end = size + len(chunk), max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-                    line, number = len(chunk) - end if end >= 0 else line + len(chunk), number + chunk.count(b"\n")
-                    if longest_line and line > longest_line:
-                        raise limits.too_large(f"{self}, line {number}", "the line", longest_line)
+                    size += len(chunk)
+                    if longest_line:
+                        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+                        line, number = len(chunk) - end if end >= 0 else line + len(chunk), number + chunk.count(b"\n")
+                        if line > longest_line:
+                            raise limits.too_large(f"{self}, line {number}", "the line", longest_line)
         if size > limit:
             raise limits.too_large(self, "the unpacked size", limit)
         with self.open() as stream:

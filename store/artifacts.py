@@ -52,7 +52,7 @@ class Record(msgspec.Struct, frozen=True):
         general = "Pull it, run `unprior augment` to build it again, or name the right store with --store."
         own_copy = (
             f"\nYour own copy of the features, in any layout with boxes and sizes, gives the version {self.version}:\n"
-            "  unprior augment vqa --name my-features --stage features --set features.files=PATH"
+            "  unprior augment vqa --data . --name my-features --stage features --set features.files=PATH"
         )
         return general + own_copy * ("files" in self.origin.settings)
 

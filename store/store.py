@@ -161,14 +161,16 @@ class Store:
     def save_dataset(self, dataset: Dataset) -> None:
         """Make `dataset` the current state of its name, and keep the earlier one."""
         folder = self.root / "datasets"
-        if digest(self.find_dataset(dataset.name)) != digest(dataset):
-            with locks.exclusive(self.root / ".locks" / "datasets"):
+        if digest(current := self.find_dataset(dataset.name)) != digest(dataset):
+            # A read-only store that lacks nothing is no fault.
+            harmless = [OSError] * bool(current and not current.differences(dataset))
+            with suppress(*harmless), locks.exclusive(self.root / ".locks" / "datasets"):
                 if (earlier := self.find_dataset(dataset.name)) and digest(earlier) != digest(dataset):
                     history = folder / "history" / dataset.name
                     numbers = [int(path.stem) for path in history.glob("[0-9]*.json") if path.stem.isdigit()]
                     write_json(history / f"{max(numbers, default=0) + 1:04}.json", earlier)
                 write_json(folder / f"{dataset.name}.json", dataset)
-        with suppress(OSError):  # a read-only store that lacks nothing is no fault
+        with suppress(OSError):
             write_bytes(folder / "last", dataset.name.encode())
 
     def remember_run(self, folder: Path) -> None:

@@ -71,7 +71,7 @@ class Step:
             self._processes.add_up(one.grad for one in self._parameters if one.grad is not None)
             self.scaler.unscale_(self.optimiser)
             if self._settings.clip:
-                nn.utils.clip_grad_norm_(self._parameters, self._settings.clip, foreach=True)
+                nn.utils.clip_grad_norm_(self._parameters, self._settings.clip)
             self.scaler.step(self.optimiser)
             self.scaler.update()
         return dict(zip(losses, values.detach(), strict=True))

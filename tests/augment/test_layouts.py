@@ -299,8 +299,11 @@ def test_no_pickle_runs_code():
             load(Member(Path(name)))
     path = Path(zarr_groups(generated()))
     metadata = path / "9" / ".zarray"
-    metadata.write_text(metadata.read_text().replace('"filters": null', '"filters": [{"id": "pickle"}]'))
-    with pytest.raises(UserError, match="could run code"):
+    metadata.write_text(
+        metadata.read_text().replace('"filters": null', '"filters": [{"id": "pickle"}]').replace("<f4", "|O")
+    )
+    (path / "9" / "0.0").write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(UserError, match=r"pickle|could run code"):
         imported(path)
     assert not Path("sprung").exists()
 

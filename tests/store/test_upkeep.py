@@ -18,10 +18,9 @@ def test_verify_names_each_fault_and_the_versions_count_as_absent_until_repaired
     removed = sorted(Path("artifacts/paraphrases").rglob("c/0"))[:2]
     for path in removed:
         path.unlink()
-    (garbled := next(Path("artifacts/split").glob("*/manifest.json"))).write_text("{")
+    (garbled := next(Path("artifacts/regions").glob("*/manifest.json"))).write_text("{")
     faults = json.loads(unprior.ending(1, "verify", "tiny", "--json"))["faults"]
     assert sorted(fault.split()[0] for fault in faults) == sorted(map(str, [flipped, *removed, garbled]))
-    shutil.copy("copy" / garbled.relative_to("artifacts"), garbled)
     assert "wrong checksum" in unprior.error("train", "tiny", "--method", "plain")
     unprior.json(*repair)
     assert unprior.json("verify")["faults"] == []

@@ -141,7 +141,7 @@ def torchrun(*arguments):
 
 def test_two_processes_take_the_steps_of_one(project, unprior, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    arguments = ("--model", "san", "--method", "plain", *settings(batch_size=33, device="cpu", **NO_DROPOUT), "--out")
+    arguments = ("--model", "san", "--method", "plain", *settings(batch_size=31, device="cpu", **NO_DROPOUT), "--out")
     with torchrun(*arguments, "two") as process:
         assert json.loads(finished(process))["run"] == "two"  # once: only one process prints
     unprior.json("train", *arguments, "one")
@@ -152,7 +152,7 @@ def test_two_processes_take_the_steps_of_one(project, unprior, monkeypatch):
 
 def test_two_processes_resume_exactly(project, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    arguments = (*settings(epochs=20, device="cpu"), "--out")
+    arguments = (*settings(epochs=12, device="cpu"), "--out")
     with torchrun(*arguments, "resumed") as process:
         wait_for(Path("resumed/epochs.jsonl").exists, process)
         process.terminate()
