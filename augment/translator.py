@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,12 @@ _LONGEST_INPUT = 200  # tokens; Marian has 512 positions, and the output may be 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _in_another_thread(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Opening a model sets the calling thread's OpenMP count to 1, which would leave torch with one core for good."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments, **options).result()
 
 
 def _converted(model: Pretrained, folder: Path, precision: str, cache: Path) -> Path:
@@ -57,6 +64,7 @@ class Translator:
             self._prompt_length = len(self._tokenizer.tokenize(self._prompt.strip()))
             self._folder = _converted(model, folder, precision, cache)
             self._open = partial(
+                _in_another_thread,
                 ctranslate2.Translator,
                 device=kind,
                 device_index=int(index or 0),

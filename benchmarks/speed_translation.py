@@ -63,8 +63,8 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
     texts = [distinct[row] for row in sorted(random.Random(0).sample(range(len(distinct)), QUESTIONS))]
     part = texts[:SLICE]
     models = {direction: Pretrained.latest(name) for direction, name in SETTINGS.model_names.items()}
-    ours_seconds, ours = timed(BackTranslator(SETTINGS, models, work), texts)
     their_seconds, theirs = timed(Generate(), part)
+    ours_seconds, ours = timed(BackTranslator(SETTINGS, models, work), texts)
     rates = len(part) / their_seconds, len(texts) / ours_seconds
     yield Row("back-translation", *(f"{rate:.1f} questions/s" for rate in rates), f"{rates[1] / rates[0]:.1f}×")
 

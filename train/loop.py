@@ -30,7 +30,6 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
     Under torchrun only the first process evaluates and writes, and only its result counts.
     """
     settings, model, processes = training.config.loop, training.predictor.model, training.processes
-    torch.set_num_threads(torch.get_num_threads())  # MKL rounds otherwise once this was called, so it always is
     step = Step(training.predictor, training.method, settings, processes)
     checkpoint = Checkpoint(folder, step)
     checkpoint.resume()

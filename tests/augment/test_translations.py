@@ -85,3 +85,15 @@ def test_a_shortlist_leaves_the_commonest_tokens_and_those_of_the_questions(tmp_
     assert " dog" not in back()
     translator.restrict(500, ["What color is the dog?"])
     assert " dog" in back()
+
+
+def test_translating_leaves_torch_its_cores(marian, tmp_path):
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        Translator(Pretrained(str(marian), "tiny", True), "en-fr", "int8", "cpu", tmp_path).translate(
+            TEXTS, 1, lambda _: None
+        )
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
