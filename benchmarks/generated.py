@@ -31,19 +31,23 @@ def write_images(folder: Path, images: int) -> Artifact:
     return Artifact(folder)
 
 
-def generate(folder: Path, count: int, images: int) -> Corpus:
-    """`count` training questions with their positives, at the DDG paper's sizes."""
-    random, ids = np.random.default_rng(0), np.arange(count)
+def generated_questions(count: int, images: int, random: np.random.Generator) -> Questions:
+    ids = np.arange(count)
     names = np.array(sorted(f"answer{number}" for number in range(ANSWERS)), dtype=object)
     answers = np.where(
         random.random((count, 10)) < 0.7, ids[:, None] % ANSWERS, random.integers(ANSWERS, size=(count, 10))
     )
     image, same = texts(list(map(str, ids % images))), texts(["other"] * count)
-    questions = Questions(
+    return Questions(
         *(ids, texts(sentences(count, random)), image, image, np.zeros(count, dtype=bool)),
         *(names[ids % ANSWERS], answers.astype(np.int32), same, same, np.full(count, -1), same, names),
     )
-    questions.write(folder / "questions")
+
+
+def generate(folder: Path, count: int, images: int) -> Corpus:
+    """`count` training questions with their positives, at the DDG paper's sizes."""
+    random, ids = np.random.default_rng(0), np.arange(count)
+    generated_questions(count, images, random).write(folder / "questions")
     tables = {
         "split": {"split": texts(["train"] * count)},
         "paraphrases": {"paraphrase": texts(sentences(count, random))},

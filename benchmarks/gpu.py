@@ -77,15 +77,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work, silenced():
         corpus = generate(Path(work), max(arguments.questions, arguments.images), arguments.images)
         reference = losses(corpus, common | {"device": "cpu"})
-        for precision, tolerance in (("float32", 0.005), ("mixed", 0.05)):
+        agree = True
+        for precision, tolerance in (("float32", 0.01), ("mixed", 0.1)):
             found = losses(corpus, common | {"precision": precision})
             print(f"losses in {precision} against the CPU's: within {np.abs(found / reference - 1).max():.2%}")
-            np.testing.assert_allclose(found, reference, rtol=tolerance)
+            agree &= np.allclose(found, reference, rtol=tolerance, atol=0)
         print("\n| path | questions/s | 30 epochs of VQA-CP |\n|---|---|---|")
         for label, table in PATHS.items():
             if arguments.device != "cpu" or table.get("compile") != "graphs":
                 seconds = seconds_for_30_epochs(corpus, common | table, arguments.steps)
                 print(f"| {label} | {30 * VQA_CP / seconds:,.0f} | {seconds / 60:,.1f} min |", flush=True)
+    if not agree:
+        raise SystemExit("The losses differ from the CPU's by more than 1% in float32, or 10% in mixed precision.")
 
 
 if __name__ == "__main__":

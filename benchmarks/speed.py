@@ -17,6 +17,7 @@ BENCHMARKS = {
     "import": "speed_features:measure_import",
     "gathering": "speed_features:measure_gathering",
     "scale": "speed_scale:measure",
+    "report": "speed_report:measure",
 }
 
 

@@ -35,8 +35,8 @@ def image_id(name: str, source: str | None = None) -> ImageId:
     stem = name.strip().replace("\\", "/").removeprefix("./")
     if is_photo(stem):
         stem = stem.rpartition(".")[0]
-    if _is_number(stem):
-        number = int(stem)
+    if _is_number(digits := stem.removesuffix(".0")):  # a data frame writes a column of ids as floats
+        number = int(digits)
         if _in_genome(number):
             return ImageId(str(number), False)
         return ImageId(str(number + _GENOME * (source == "vg")), source is None)

@@ -25,7 +25,10 @@ _ROWS_IN_A_COPY = 1 << 15
 def staged(arrays: Arrays, device: torch.device) -> Tensors:
     """Host tensors; for a GPU, in pinned memory, from which a copy does not make the host wait."""
     tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
-    return {name: one.pin_memory() for name, one in tensors.items()} if device.type == "cuda" else tensors
+    if device.type != "cuda":
+        return tensors
+    with torch.cuda.device(device):  # a new thread would otherwise open the first GPU too
+        return {name: one.pin_memory() for name, one in tensors.items()}
 
 
 def sent(tensors: Mapping[str, Tensor], device: torch.device) -> Tensors:

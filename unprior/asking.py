@@ -106,7 +106,8 @@ class Run:
 
     def predict(self, image: Any, question: str) -> Answer:
         """`image` is a photo's path, a PIL image, or the id of an image of the run's dataset."""
-        card, regions = self.predictor.card, self._regions(image)
+        with self._store.in_use():
+            card, regions = self.predictor.card, self._regions(image)
         boxes = (regions.boxes / np.tile(np.maximum(regions.size, 1), 2)).clip(0, 1)
 
         def batch(values: np.ndarray | Sequence[Any], kind: torch.dtype = torch.float32) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """The command line: the list of commands, and what becomes of errors and signals."""
 
+import io
 import os
 import signal
 import sys
@@ -65,4 +66,6 @@ def run(arguments: list[str] | None = None) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cluster's time limit ends a command as Ctrl-C does
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a question may hold what the terminal's encoding lacks
     sys.exit(run())

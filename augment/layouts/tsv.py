@@ -37,24 +37,27 @@ class Tsv(Layout):
 def parse_line(line: bytes) -> Raw | None:
     """None for a blank line or a header. The last cell, nearly all of the line, is never copied."""
     end = len(line)
-    while end and line[end - 1] in b" \t\r\n":
+    while end and line[end - 1] in b' \t\r\n"':
         end -= 1
     last = line.rfind(b"\t", 0, end) + 1
-    cells = [cell.strip() for cell in line[:last].removeprefix(b"\xef\xbb\xbf").split(b"\t")]
+    cells = [cell.strip(b' "') for cell in line[:last].removeprefix(b"\xef\xbb\xbf").split(b"\t")]
     if (len(cells) == 1 and line[:end] in (b"", b"\xef\xbb\xbf")) or cells[0].lower() in (b"image_id", b"img_id"):
         return None
     if len(cells) not in _COLUMNS:
         raise ValueError(f"{len(cells)} cells, where a bottom-up TSV has 6 and LXMERT's has 10. Is the row cut off?")
     named = dict(zip(_COLUMNS[len(cells)], cells, strict=True))
-    numbers = [named[name] for name in ("image_w", "image_h", "num_boxes")]
+    numbers = [named[name].removesuffix(b".0") for name in ("image_w", "image_h", "num_boxes")]
     if not all(cell.isdigit() and 0 < int(cell) < 2**31 for cell in numbers):
         raise ValueError("image_w, image_h and num_boxes must be whole numbers above 0")
+    if not cells[0]:
+        raise ValueError("the image id is empty")
     width, height, count = map(int, numbers)
     boxes = _array(memoryview(named["boxes"]), count, "boxes")
     return Raw(cells[0].decode(), _array(memoryview(line)[last:end], count, "features"), boxes, (width, height))
 
 
 def _array(cell: memoryview, rows: int, name: str) -> np.ndarray:
+    cell = cell[1:] if cell[:1] == b'"' else cell
     if cell[:2] == b"b'":  # the published writer, run under Python 3, prints the bytes' repr
         cell = cell[2:-1]
     try:

@@ -118,7 +118,7 @@ def _entry(member: Member, row: Row, source: str | None) -> Entry:
 
 def as_text(value: object, field: str) -> str:
     if isinstance(value, str):
-        return value.strip().replace("\r\n", "\n")
+        return value.replace("\0", "").strip().replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")
     if value is None or value != value:  # data frames write a missing number as NaN
         return ""
     if isinstance(value, bool):

@@ -53,6 +53,8 @@ def test_order_wrapping_line_ends_and_coco_names_change_no_byte(tmp_path):
         archive.writestr("a/f.tsv.0", LINES[2])
         archive.writestr("a/f.tsv.1", LINES[1] + LINES[0])
     assert imported(tmp_path / "f.zip").read_bytes() == expected
+    framed = "".join('"' + line[:-1].replace("\t", ".0\t", 4).replace("\t", '"\t"') + '"\n' for line in LINES)
+    assert imported(tmp_path / "framed.tsv", framed).read_bytes() == expected
     assert imported(tmp_path / "f.tsv.gz", gzip.compress("".join(LINES).encode())).read_bytes() == expected
     assert imported(tmp_path / "dos.tsv", "\ufeff" + "\r\n".join(line[:-1] for line in LINES)).read_bytes() == expected
     assert (

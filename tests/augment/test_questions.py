@@ -46,6 +46,7 @@ def test_cells_stay_text_and_types_and_ids_are_derived(clean):
 
 SAVED = {
     "bom": lambda text: "\ufeff" + text,
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "lf": lambda text: text.replace("\r\n", "\n"),
     "cr": lambda text: text.replace("\r\n", "\r"),
     "semicolons": lambda text: text.replace(",", ";").replace("it; ", "it, "),

@@ -129,7 +129,7 @@ def test_the_gpu_benchmarks_check_of_losses_passes_on_a_cpu(root, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", script, *sizes], cwd=root / "benchmarks", capture_output=True, text=True
     )
-    assert "| mixed |" in done.stdout, done.stderr
+    assert (done.returncode, "| mixed |" in done.stdout) == (0, True), done.stderr
 
 
 def torchrun(*arguments):

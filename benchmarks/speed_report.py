@@ -1,0 +1,62 @@
+"""A report on a dataset and two runs at VQA-CP's size, against a tenth of it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from generated import REGIONS, generated_questions
+from measuring import Row, timed
+
+from unprior.eval.text import QUESTION_TYPES
+from unprior.report.page import write_report
+from unprior.store.artifacts import Origin, Record, Statistics
+from unprior.store.datasets import Dataset, Samples
+from unprior.store.features import Regions, write_features
+from unprior.store.files import FORMAT
+from unprior.store.store import Store
+from unprior.store.tables import texts, write_table
+from unprior.train.runs import train
+
+QUESTIONS = 658_111
+
+
+def _dataset(store: Store, count: int) -> Dataset:
+    """Every question is distinct and has a changed paraphrase, which is the most that a page can be given."""
+    random, images = np.random.default_rng(0), [str(image) for image in range(count // 5)]
+    questions = generated_questions(count, len(images), random)
+    questions = replace(questions, question_type=texts(sorted(QUESTION_TYPES))[random.integers(64, size=count)])
+    sizes = {"train": (2 * count // 3) - 1000, "val": 1000, "test": count - 2 * count // 3}
+    ids, stages = {"question_id": questions.question_id}, {}
+
+    def build(stage: str, write: Callable[[Path], None], statistics: Statistics) -> None:
+        record: Record = store.build(Origin(stage, 1, {}, {}), lambda out, _: write(out) or statistics)[0]
+        stages[stage] = record
+
+    def table(stage: str, columns: dict[str, np.ndarray], statistics: Statistics) -> None:
+        build(stage, lambda out: write_table(out, columns), statistics)
+
+    regions = (Regions(name, (9, 9), np.ones((REGIONS, 4)), np.ones((REGIONS, 2))) for name in images)
+    build("questions", questions.write, {})
+    build("features", lambda out: write_features(out, dict.fromkeys(images, REGIONS), 2, regions), {})
+    table("split", ids | {"split": texts(list(sizes)).repeat(list(sizes.values()))}, dict(sizes))
+    table("vectors", {"word": texts([]), "vector": np.empty((0, 0))}, {})
+    table("regions", ids | {"regions": np.tile(np.arange(REGIONS, dtype=np.int16), (count, 1))}, {})
+    columns = {
+        "paraphrase": questions.question + " now",
+        "route": texts(["fr"] * count),
+        "similarity": random.random(count),
+    }
+    table("paraphrases", ids | columns, {"routes": {"fr": count}, "rejected": {}})
+    small = {"hidden": 4, "epochs": 1, "fraction": 0.005, "batch_size": 2048, "device": "cpu"}
+    return Dataset(FORMAT, "large", "vqa", stages, small, False, Samples(**sizes), {}, [])
+
+
+def measure(data: Path, work: Path) -> Iterator[Row]:
+    results = []
+    for count in (QUESTIONS // 10, QUESTIONS):
+        dataset = _dataset(store := Store(work / str(count)), count)
+        runs = [train(store, dataset, {"method": one}, store.root / one, remember=False)[0] for one in ("plain", "ddg")]
+        seconds, _ = timed(write_report, store, [dataset], runs, page := store.root / "report.html")
+        results.append(f"{seconds:.1f} s, {page.stat().st_size / 1e6:.1f} MB")
+    yield Row(f"a report with two runs, {QUESTIONS:,} questions", f"{results[0]} for a tenth", results[1], "")
