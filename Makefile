@@ -92,7 +92,7 @@ bench-gpu: setup-train
 	@$(VENV)/bin/python benchmarks/gpu.py
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
