@@ -32,7 +32,7 @@ DEMOS = {
         (("san", "plain"), ("san", "ddg"), ("updn", "plain"), ("updn", "ddg")),
         (
             "show demo --split train --limit 5",
-            'ask {run} test-0000 "What color is the star?"',
+            'ask {run} test-0000 "What kind of shape is purple?"',
             "sweep methods --seeds 1",
             "train demo --set train.losses.neg.weight=0",
             "augment demo --set paraphrases.min_similarity=0.9",
@@ -45,7 +45,7 @@ DEMOS = {
         (("q+i", "plain"), ("rcn", "plain"), ("scn", "plain")),
         (
             "eval",
-            'ask {run} test-0000 "How many red objects are there?"',
+            'ask {run} test-0000 "How many stars are there?"',
             "train demo-count --model scn --set train.entropy=false",
             "train demo-count --model counter",
             "augment demo-count --name demo-cp --set split.scheme=tallyqa-cp",
