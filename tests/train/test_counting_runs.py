@@ -89,3 +89,14 @@ def test_what_cannot_go_together_is_refused(unprior):
     assert "needs a classifier" in unprior.error("train", "--model", "scn", "--method", "rubi")
     assert "for a count dataset" in unprior.error("train", "--model", "updn")
     assert "is for counting" in unprior.error("augment", "vqa", "--set", "split.scheme=odd-even")
+
+
+def test_the_entropy_term_drives_the_scores_to_0_and_1(unprior):
+    def doubt(entropy):
+        run = unprior.json("train", f"--set=train.entropy={entropy}", "--set=train.epochs=8", "--set=train.lr=0.004")[
+            "run"
+        ]
+        scores = Predictions.load(Predictions.path(Path(run), "test")).region_scores
+        return np.minimum(scores, 1 - scores).mean()
+
+    assert doubt("true") < doubt("false")
