@@ -22,6 +22,7 @@ from unprior.augment.translations import PIVOTS, BackTranslator, Candidates, Tra
 from unprior.augment.translator import LANGUAGES
 
 transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 QUESTIONS = 2000
 SLICE = 320
 SETTINGS = TranslationSettings(models="t5", device="cpu")
