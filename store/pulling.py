@@ -122,5 +122,5 @@ def pull(
             remote, msgspec.structs.replace(dataset, name=check_name(rename or name)), store, without, force
         )
     if transfer.stages.get("features") == "left out":
-        say(dataset.stages["features"].advice)
+        say(f"The features artifact was left out, and training needs it. {dataset.stages['features'].advice}")
     return transfer
