@@ -92,10 +92,10 @@ def _ranking(value: object) -> np.ndarray:
 def _ranking_rows(member: Member) -> Iterator[Row]:
     """The released file is a pickled dictionary from question id to indices. JSON may be such an object too."""
     content: Any = None
-    if member.suffix == ".json" and member.text().lstrip().startswith("{"):
+    if member.suffix == ".json" and (text := member.text()).lstrip().startswith("{"):
         try:
             with limits.nesting(member):
-                content = msgspec.json.decode(member.text())
+                content = msgspec.json.decode(text)
         except msgspec.DecodeError as error:
             raise UserError(f"{member}: {error}.") from None
     elif member.suffix in (".npy", ".pkl"):

@@ -67,6 +67,10 @@ def _regrouped(conditions: Sequence[str], questions: Questions, settings: SplitS
     return _sides(np.array([group in test for group in groups]))
 
 
+def _default_scheme(questions: Questions) -> str:
+    return "given" if (questions.side == "test").any() else "random"
+
+
 def given(questions: Questions, settings: SplitSettings) -> np.ndarray:
     return questions.side
 
@@ -86,7 +90,7 @@ def tallyqa_cp(questions: Questions, settings: SplitSettings) -> np.ndarray:
 
 def _thinned(questions: Questions, settings: CountSplitSettings, rare_in_train: int) -> np.ndarray:
     """Thin out the counts of one parity in train, and of the other in test: there, simple and complex apart."""
-    split = (given if (questions.side == "test").any() else random)(questions, settings).copy()
+    split = SCHEMES[_default_scheme(questions)](questions, settings).copy()
     counts, ids = questions.answers[:, 0], questions.question_id.tolist()
     groups = defaultdict(list)
     for row in np.flatnonzero((counts % 2 == rare_in_train) == (split == "train")).tolist():
@@ -139,7 +143,7 @@ def assign(questions: Questions, settings: SplitSettings, test_ids: set[int] | N
     """The split of each question. `test_ids` are those in the file that the settings name."""
     if test_ids:
         questions = _with_listed_test(questions, test_ids)
-    name = settings.scheme or ("given" if (questions.side == "test").any() else "random")
+    name = settings.scheme or _default_scheme(questions)
     rows = np.flatnonzero(questions.side != "val")
     pooled = questions.take(rows)
     if name != "given" and not pooled.has_answers:

@@ -5,9 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from filelock import FileLock
-
-from unprior.store import limits
+from unprior.store import limits, locks
 from unprior.store.errors import UserError
 from unprior.store.files import checksum, digest, sync
 from unprior.store.progress import progress, say
@@ -30,9 +28,8 @@ def download_path(name: str, folder: Path) -> Path:
 
 def download(name: str, folder: Path) -> None:
     (url, expected), target = split_checksum(name), download_path(name, folder)
-    target.parent.mkdir(parents=True, exist_ok=True)
     partial, stamp = target.with_name(".partial"), target.with_name(".stamp")
-    with FileLock(target.with_name(".lock")), ExitStack() as stack:
+    with locks.exclusive(target.with_name(".lock")), ExitStack() as stack:
         if target.exists():
             return
         say(f"downloading {url}")

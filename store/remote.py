@@ -22,10 +22,6 @@ def is_url(name: str) -> bool:
     return re.match(r"[A-Za-z][\w+.-]+://", name) is not None
 
 
-class Unreachable(UserError):
-    """A fault of the other side or of the network."""
-
-
 @contextmanager
 def reaching(url: str) -> Iterator[None]:
     try:
@@ -33,7 +29,7 @@ def reaching(url: str) -> Iterator[None]:
     except (UserError, FileNotFoundError):
         raise
     except Exception as error:  # each storage client has errors of its own
-        raise Unreachable(f"{url}: {str(error).strip() or repr(error)}") from None
+        raise UserError(f"{url}: {str(error).strip() or repr(error)}") from None
 
 
 class Remote:
@@ -114,7 +110,7 @@ class Remote:
                         break
                     done += file.write(chunk)
         if done <= most and size is not None and done < size:
-            raise Unreachable(
+            raise UserError(
                 f"{self.path(name)}: the connection ended after {done:,} of {size:,} bytes. "
                 "The same command goes on from there."
             )

@@ -16,7 +16,7 @@ _COMPANIONS = ("_imgid2idx.pkl", "_boxes.zarr", "_image_size.csv", "_info.npy")
 
 
 def _found(path: Path, hints: Hints, kinds: tuple[type[Layout], ...]) -> list[Layout]:
-    own = [kind(path, hints) for kind in kinds if kind.recognises(path)][:1]
+    own = next(([kind(path, hints)] for kind in kinds if kind.recognises(path)), [])
     if not path.is_dir() or (own and not isinstance(own[0], PerImage)):
         return own
     children = sorted(child for child in path.iterdir() if not is_hidden(child.name))

@@ -1,16 +1,17 @@
 """Sources of synonyms. Each gives, for a word in a question, the words that may stand in its place."""
 
-import io
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from unprior.augment.paraphrasing import english
 from unprior.augment.paraphrasing.everyday import EVERYDAY, PHRASES
 from unprior.augment.paraphrasing.wordnet import download_wordnet, find_wordnet, open_wordnet
+from unprior.store import limits
 from unprior.store.archives import members
 from unprior.store.errors import UserError
 
@@ -42,14 +43,11 @@ class PpdbLexicon(Lexicon):
     def __init__(self, path: Path, most_lines: int | None = None) -> None:
         self._synonyms: dict[str, list[str]] = defaultdict(list)
         for member in members(path, r"[^/]$"):
-            with member.open() as stream:
-                for number, line in enumerate(io.BufferedReader(stream), 1):  # type: ignore[type-var]
-                    if most_lines and number > most_lines:
-                        break
-                    try:
-                        self._add(line.decode("utf-8-sig"))
-                    except ValueError as error:
-                        raise UserError(f"{member}, line {number}: {error}.") from None
+            for number, line in enumerate(islice(member.lines(limits.TABLE_LINE_BYTES), most_lines), 1):
+                try:
+                    self._add(line.decode("utf-8-sig"))
+                except ValueError as error:
+                    raise UserError(f"{member}, line {number}: {error}.") from None
 
     def _add(self, line: str) -> None:
         if not line.strip():

@@ -88,7 +88,7 @@ def _entry(member: Member, row: Row, source: str | None) -> Entry:
     try:
         if fields["question"] is None:
             raise ValueError("the question is null")
-        if len(text("question")) > limits.QUESTION_CHARACTERS:
+        if len(question := text("question")) > limits.QUESTION_CHARACTERS:
             raise ValueError(f"the question is over the limit of {limits.QUESTION_CHARACTERS:,} characters")
         if isinstance(fields["image"], dict):  # a Hugging Face image column
             fields["image"] = fields["image"].get("path")
@@ -103,7 +103,7 @@ def _entry(member: Member, row: Row, source: str | None) -> Entry:
             member,
             place,
             as_question_id(text("question_id")),
-            text("question"),
+            question,
             image,
             image_id(image, source or ("coco" if fields.get("coco_split") else None)),
             answer,
