@@ -21,7 +21,7 @@ SET_OPTIONS = $(foreach setting,$(value SET),--set $(call quote,$(setting)))
 
 help:
 	@echo "make demo                  everything, on drawn scenes"
-	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= STAGE= FORCE=1 SET=]"
+	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= STAGE= FORCE=1 YES=1 SET=]"
 	@echo "make train MODEL=updn      train on it        [METHOD= DATASET= SEED= OUT= SET=]"
 	@echo "make eval                  score the last run [RUN= SPLIT=]"
 	@echo "make sweep SWEEP=methods   compare over seeds [DATASET= SEEDS= SET=]"
@@ -60,7 +60,7 @@ demo: setup
 augment: setup
 	@$(UNPRIOR) augment $(call argument,RECIPE) $(call argument,DATA,--data) $(call argument,DATASET,--name) \
 		$(call argument,STAGE,--stage) $(call switch,FORCE,--force) $(call switch,DRY_RUN,--dry-run) \
-		$(call argument,DASK,--dask) $(SET_OPTIONS) $(STORE_OPTION)
+		$(call switch,YES,--yes) $(call argument,DASK,--dask) $(SET_OPTIONS) $(STORE_OPTION)
 
 train: setup-train
 	@$(UNPRIOR) train $(call argument,DATASET) $(call argument,MODEL,--model) $(call argument,METHOD,--method) \

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from unprior.store.errors import UserError
-from unprior.store.progress import say
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 
 T = TypeVar("T")
 R = TypeVar("R")

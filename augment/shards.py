@@ -1,10 +1,12 @@
 """Work that comes in shards, each of which leaves its result in a file, so that any process can do any of them."""
 
+import pickle
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from unprior.store.progress import say
+from unprior.userio.progress import say
 
 Advance = Callable[[int], None]
 
@@ -39,12 +41,14 @@ _loaded: dict[str, Any] = {}
 _one_at_a_time = threading.Lock()
 
 
-def run_on_worker(token: str, work: Work, job: Job) -> int:
+def run_on_worker(token: str, packed: bytes, path: Sequence[str], job: Job) -> int:
     """One shard, in a process that keeps what it loaded until a shard comes with another `token`."""
     with _one_at_a_time:  # a shard uses all of the process's cores
+        sys.path += [folder for folder in path if folder not in sys.path]  # where a user's own stage is
+        work = pickle.loads(packed)
         if token not in _loaded:
             _loaded.clear()
-            say(f"unprior: loading for {type(work).__name__}")
+            say(f"unprior: loading for {getattr(work, 'kind', type(work)).__name__}")
             _loaded[token] = work.load()
         work.run(_loaded[token], job.shard, lambda _: None)
     return job.weight

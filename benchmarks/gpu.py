@@ -16,20 +16,19 @@ import torch
 from generated import generate
 
 from unprior.store.corpus import Corpus
-from unprior.store.progress import silenced
 from unprior.train.config import resolve
 from unprior.train.preparation import prepare
 from unprior.train.step import Step
+from unprior.userio.progress import silenced
 
 VQA_CP = 438_183
 PHASES = {1: 12, 13: 18}
 """An epoch of each phase, and the phase's length."""
 PATHS: dict[str, dict[str, Any]] = {
-    "float32, streamed (the default)": {},
-    "mixed precision, streamed": {"precision": "mixed"},
-    "mixed precision, resident": {"fast": True, "compile": False},
-    "fast: mixed, resident, compiled": {"fast": True},
-    "fast with CUDA graphs": {"fast": True, "compile": "graphs"},
+    "float32, streamed": {"precision": "float32", "resident": False, "replay": False},
+    "mixed precision, resident": {"replay": False},
+    "the same, replayed (the default)": {},
+    "the same, compiled (`fast`)": {"fast": True},
 }
 NO_DROPOUT = dict.fromkeys(("word_dropout", "attention_dropout", "dropout", "classifier_dropout"), 0)
 _WARM_UP = 5
@@ -51,10 +50,10 @@ def seconds_for_30_epochs(corpus: Corpus, table: dict[str, Any], steps: int) -> 
     device, size = training.predictor.device, training.config.loop.batch_size
     step, total = Step(training.predictor, training.method, training.config.loop), 0.0
     for epoch, length in PHASES.items():
-        step.start_epoch(epoch)
+        take_step = step.of_epoch(training.train, epoch)
         batches = np.random.default_rng(epoch).integers(len(training.train), size=(_WARM_UP + steps, size))
-        for number, batch in enumerate(training.train.stream(batches, device), 1):
-            loss = step(batch, epoch)["vqa"]
+        for number, tensors in enumerate(training.train.tensors(batches, device), 1):
+            loss = take_step(tensors)["vqa"]
             if number == _WARM_UP:
                 loss.item()  # waits for the device
                 start = time.perf_counter()
@@ -84,9 +83,8 @@ def main() -> None:
             agree &= np.allclose(found, reference, rtol=tolerance, atol=0)
         print("\n| path | questions/s | 30 epochs of VQA-CP |\n|---|---|---|")
         for label, table in PATHS.items():
-            if arguments.device != "cpu" or table.get("compile") != "graphs":
-                seconds = seconds_for_30_epochs(corpus, common | table, arguments.steps)
-                print(f"| {label} | {30 * VQA_CP / seconds:,.0f} | {seconds / 60:,.1f} min |", flush=True)
+            seconds = seconds_for_30_epochs(corpus, common | table, arguments.steps)
+            print(f"| {label} | {30 * VQA_CP / seconds:,.0f} | {seconds / 60:,.1f} min |", flush=True)
     if not agree:
         raise SystemExit("The losses differ from the CPU's by more than 1% in float32, or 10% in mixed precision.")
 

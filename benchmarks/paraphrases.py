@@ -18,8 +18,8 @@ from unprior.eval.text import words
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
 from unprior.listing import rows
-from unprior.store.files import digest
 from unprior.store.store import Store
+from unprior.userio.files import digest
 
 LABELS = Path(__file__).with_name("paraphrase_labels.json")
 RECIPE = """extends = "vqa"

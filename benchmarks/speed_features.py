@@ -14,12 +14,12 @@ import numpy as np
 from generated import REGIONS, WIDTH, write_images
 from measuring import Row, fastest, in_new_process, memory, timed
 
-from unprior.augment.features import import_features
+from unprior.augment.features.imports import import_features
 from unprior.store.artifacts import Artifact, Origin
 from unprior.store.features import Features
-from unprior.store.files import checksum
-from unprior.store.settings import SourceFile
 from unprior.store.store import Store
+from unprior.userio.files import checksum
+from unprior.userio.settings import SourceFile
 
 IMAGES = 5076
 """2 GB of TSV."""

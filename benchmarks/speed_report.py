@@ -13,10 +13,10 @@ from unprior.report.page import write_report
 from unprior.store.artifacts import Origin, Record, Statistics
 from unprior.store.datasets import Dataset, Samples
 from unprior.store.features import Regions, write_features
-from unprior.store.files import FORMAT
 from unprior.store.store import Store
 from unprior.store.tables import texts, write_table
 from unprior.train.runs import train
+from unprior.userio.files import FORMAT
 
 QUESTIONS = 658_111
 

@@ -8,8 +8,8 @@ import numpy as np
 from generated import ANSWERS, sentences
 from measuring import Row, in_new_process, memory, timed
 
-from unprior.augment.questions import QuestionSettings, build_questions, read_questions
-from unprior.augment.split import SplitSettings, build_split
+from unprior.augment.questions.table import QuestionSettings, build_questions, read_questions
+from unprior.augment.splits.assignment import SplitSettings, build_split
 from unprior.eval.text import QUESTION_TYPES
 from unprior.eval.vqa import VqaScorer
 from unprior.store.artifacts import Artifact

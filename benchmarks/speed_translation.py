@@ -13,13 +13,13 @@ from measuring import Row, timed
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from unprior.augment.batching import chunks
-from unprior.augment.encoder import SENTENCE_MODEL, SentenceEncoder
-from unprior.augment.hub import Pretrained
-from unprior.augment.paraphrases import Paraphraser, ParaphraseSettings
-from unprior.augment.paraphrasing.lexicons import WordNetLexicon
-from unprior.augment.paraphrasing.wordnet import download_wordnet, find_wordnet
-from unprior.augment.translations import PIVOTS, BackTranslator, Candidates, TranslationSettings
-from unprior.augment.translator import LANGUAGES
+from unprior.augment.hub import ModelFiles
+from unprior.augment.paraphrases.choice import Paraphraser, ParaphraseSettings
+from unprior.augment.paraphrases.lexicons import WordNetLexicon
+from unprior.augment.paraphrases.translations import PIVOTS, BackTranslator, Candidates, TranslationSettings
+from unprior.augment.paraphrases.translator import LANGUAGES
+from unprior.augment.paraphrases.wordnet import download_wordnet, find_wordnet
+from unprior.augment.text.encoder import SENTENCE_MODEL, SentenceEncoder
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -63,7 +63,7 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
     distinct = list(dict.fromkeys(every))
     texts = [distinct[row] for row in sorted(random.Random(0).sample(range(len(distinct)), QUESTIONS))]
     part = texts[:SLICE]
-    models = {direction: Pretrained.latest(name) for direction, name in SETTINGS.model_names.items()}
+    models = {direction: ModelFiles.latest(name) for direction, name in SETTINGS.model_names.items()}
     their_seconds, theirs = timed(Generate(), part)
     ours_seconds, ours = timed(BackTranslator(SETTINGS, models, work), texts)
     rates = len(part) / their_seconds, len(texts) / ours_seconds
@@ -71,7 +71,7 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
 
     wordnet = find_wordnet() or download_wordnet()
     choose = Paraphraser(
-        ParaphraseSettings(), WordNetLexicon(wordnet), SentenceEncoder(Pretrained.latest(SENTENCE_MODEL))
+        ParaphraseSettings(), WordNetLexicon(wordnet), SentenceEncoder(ModelFiles.latest(SENTENCE_MODEL))
     )
     chosen = [list(choose(dict(zip(part, found, strict=False)))[0].values()) for found in (theirs, ours)]
     for label, routes in (("changed", (*PIVOTS, "synonym")), ("changed by translation", PIVOTS)):

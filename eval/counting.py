@@ -7,8 +7,8 @@ import numpy as np
 
 from unprior.eval.answers import normalise
 from unprior.eval.vqa import Metrics, mean_by
-from unprior.store.errors import UserError
 from unprior.store.questions import Questions
+from unprior.userio.errors import UserError
 
 _KINDS = np.array(["complex", "simple"])
 

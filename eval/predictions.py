@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from unprior.store.files import write_bytes
+from unprior.userio.files import write_bytes
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from unprior.eval.counting import CountScorer
 from unprior.eval.vqa import Metrics, VqaScorer
-from unprior.store.errors import UserError, examples
 from unprior.store.questions import Questions
 from unprior.store.tables import rows_of
+from unprior.userio.errors import UserError, examples
 
 
 class Scorer(Protocol):

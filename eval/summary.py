@@ -25,9 +25,11 @@ def figures(metrics: Mapping[str, Any]) -> dict[str, float]:
         if test.get("min3") == test["accuracy"]:  # as wherever a question has one answer
             del test["min3"]
         found |= {"test": test.pop("accuracy"), **test}
+    if metrics.get("swapped"):
+        found["another image"] = metrics["swapped"]["accuracy"]
     if metrics.get("best_on_test"):
         found["best epoch on test (optimistic)"] = metrics["best_on_test"]["accuracy"]
-    return found
+    return found | {f"on {name}": one["accuracy"] for name, one in metrics.get("elsewhere", {}).items() if one}
 
 
 def spread(values: Sequence[float]) -> str:
@@ -48,12 +50,12 @@ def results_table(rows: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[list[
 
 
 def across_datasets(tables: Mapping[str, list[list[str]]]) -> list[list[str]]:
-    """Several datasets' tables side by side, with only test accuracy and RMSE."""
+    """Several datasets' tables side by side, with only test accuracy, RMSE and the difference."""
     columns = {
         f"{dataset}: {name}": {row[0]: row[table[0].index(name)] for row in table[1:]}
         for dataset, table in tables.items()
-        for name in ("seeds", "test", "rmse")
-        if name in table[0]
+        for name in table[0]
+        if name in ("seeds", "test", "rmse") or name.startswith("against ")
     }
     labels = dict.fromkeys(row[0] for table in tables.values() for row in table[1:])
     return [["", *columns], *([label, *(column.get(label, "-") for column in columns.values())] for label in labels)]

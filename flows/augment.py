@@ -42,6 +42,7 @@ def augment(
     force: bool = False,
     dry_run: bool = False,
     dask: str | None = None,
+    yes: bool = False,
 ) -> Report:
     """The store decides what is cached. Prefect is imported and started only if something is left to run."""
     plan = Plan(recipe, store, stage, force)
@@ -50,7 +51,7 @@ def augment(
         dataset = plan.dataset()
     else:
         with store.in_use(writing=True):
-            plan.survey()
+            plan.survey(yes=yes)
             if plan.pending:
                 plan.check()
                 _run(plan, dask)

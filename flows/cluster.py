@@ -1,13 +1,15 @@
 """A Dask cluster, reached through prefect-dask."""
 
+import pickle
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from unprior.augment.shards import Advance, Job, Work, run_on_worker
-from unprior.store.errors import UserError
-from unprior.store.progress import say
+from unprior.train.plugins import searched
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 
 _CONNECT_SECONDS = 15
 
@@ -34,8 +36,8 @@ class Cluster:
             self._client.cancel(futures)
 
     def run(self, work: Work, jobs: Sequence[Job], advance: Advance) -> None:
-        token = uuid.uuid4().hex
-        for weight in self.map(run_on_worker, [(token, work, job) for job in jobs]):
+        token, packed = uuid.uuid4().hex, pickle.dumps(work)
+        for weight in self.map(run_on_worker, [(token, packed, searched, job) for job in jobs]):
             advance(weight)
 
 

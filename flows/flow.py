@@ -10,8 +10,8 @@ from prefect.states import State
 
 from unprior.augment.shards import Runner
 from unprior.flows.plan import Plan
-from unprior.store.errors import NO_ROOM, UserError
-from unprior.store.progress import say
+from unprior.userio.errors import NO_ROOM, UserError
+from unprior.userio.progress import say
 
 LASTING = (*NO_ROOM, errno.EROFS, errno.EACCES)
 
@@ -31,24 +31,17 @@ def run_flow(plan: Plan, runner: Runner) -> None:
     def build(stage: str) -> None:
         plan.build(stage, runner)
 
-    @flow(name="unprior-augment", persist_result=False)
     def augment() -> None:
         for stage in plan.pending:
             if not plan.look_up(stage):
                 build(stage)
 
-    # Prefect formats the run's name; a dataset's name holds no braces.
-    augment.with_options(flow_run_name=plan.recipe.name)()
+    as_flow("augment", plan.recipe.name, augment)
 
 
-def run_sweep_flow(name: str, body: Callable[[Callable[[str, Callable[[], None]], None]], None]) -> None:
-    """Run `body` as a flow. It is given a function that runs a named call as a task."""
+def as_flow(command: str, name: str, body: Callable[[], None]) -> None:
+    flow(name=f"unprior-{command}", flow_run_name=lambda: name, persist_result=False)(body)()
 
-    def as_task(label: str, call: Callable[[], None]) -> None:
-        task(name="train", task_run_name=lambda: label, cache_policy=NO_CACHE, persist_result=False)(call)()
 
-    @flow(name="unprior-sweep", flow_run_name=lambda: name, persist_result=False)
-    def sweep() -> None:
-        body(as_task)
-
-    sweep()
+def as_task(label: str, call: Callable[[], None]) -> None:
+    task(name="train", task_run_name=lambda: label, cache_policy=NO_CACHE, persist_result=False)(lambda: call())()

@@ -2,14 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 
-from unprior.flows.count_stages import CountQuestionsStage, CountSplitStage, SentencesStage, SkipThoughtStage
-from unprior.flows.ddg_stages import ParaphrasesStage, RegionsStage, TeacherStage, TranslationsStage
-from unprior.flows.input_stages import FeaturesStage, QuestionsStage, SplitStage, VectorsStage
-from unprior.flows.stage import Stage
+from unprior.augment.features.stage import FeaturesStage
+from unprior.augment.paraphrases.stage import ParaphrasesStage
+from unprior.augment.paraphrases.translations import TranslationsStage
+from unprior.augment.questions.stage import CountQuestionsStage, QuestionsStage
+from unprior.augment.regions.ranking import RegionsStage
+from unprior.augment.regions.teacher import TeacherStage
+from unprior.augment.splits.stage import CountSplitStage, SplitStage
+from unprior.augment.stage import Stage
+from unprior.augment.text.sentences import SentencesStage
+from unprior.augment.text.skipthought import SkipThoughtStage
+from unprior.augment.text.vectors import VectorsStage
 
 GRAPHS: dict[str, tuple[type[Stage], ...]] = {
     "vqa": (
-        *(QuestionsStage, SplitStage, FeaturesStage, VectorsStage),
+        *(QuestionsStage, SplitStage, FeaturesStage, VectorsStage, SentencesStage),
         *(TranslationsStage, ParaphrasesStage, TeacherStage, RegionsStage),
     ),
     "count": (CountQuestionsStage, CountSplitStage, FeaturesStage, VectorsStage, SentencesStage, SkipThoughtStage),

@@ -2,31 +2,36 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from unprior.augment.columns import OwnStage
+from unprior.augment.features.stage import FeaturesStage
+from unprior.augment.questions.stage import QuestionsStage
 from unprior.augment.shards import Runner, run_here
+from unprior.augment.sources import MissingFiles, NotDownloaded, Sources
+from unprior.augment.stage import Stage
+from unprior.flows.estimate import describe_build
 from unprior.flows.graph import GRAPHS, with_inputs
-from unprior.flows.input_stages import FeaturesStage, QuestionsStage
-from unprior.flows.recipe import Recipe
-from unprior.flows.sources import MissingFiles, NotDownloaded, Sources
+from unprior.flows.recipe import OTHER_TABLES, Recipe
 from unprior.store.artifacts import Origin, Record
-from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset, Samples
-from unprior.store.downloads import download
-from unprior.store.errors import UserError, suggest
 from unprior.store.features import Features
-from unprior.store.files import FORMAT, digest
 from unprior.store.images import check_coverage, match_images
 from unprior.store.questions import DROPPED, SPLITS, Questions
-from unprior.store.settings import Table
-from unprior.store.sources import SourceChecksums
+from unprior.store.sharing.downloads import download
 from unprior.store.store import Store
 from unprior.train.devices import check_device
+from unprior.train.plugins import admitted
+from unprior.userio.errors import UserError, suggest
+from unprior.userio.files import FORMAT, digest
+from unprior.userio.progress import confirm, say
+from unprior.userio.settings import Table
+from unprior.userio.sources import SourceChecksums
 
 _COUNTED = ("questions", "split", "features")
 
@@ -38,16 +43,19 @@ class Plan:
         self.recipe, self.store = recipe, store
         self._earlier = store.find_dataset(recipe.name)
         self._checksums = SourceChecksums(store.cache)
-        kinds = {kind.name: kind for kind in GRAPHS[recipe.task]}
+        kinds: dict[str, Callable[..., Stage]] = {kind.name: kind for kind in GRAPHS[recipe.task]}
+        kinds |= {name: partial(OwnStage, name, admitted[one]) for name, one in recipe.table("stages").items()}
         if stage is not None and stage not in kinds:
             raise UserError(f"A {recipe.task} recipe has no stage {stage!r}. {suggest(stage, kinds)}")
-        if foreign := set(recipe.tables) - {*kinds, "train", "origins", "downloads"}:
+        if foreign := set(recipe.tables) - {*kinds, *OTHER_TABLES}:
             raise UserError(f"A {recipe.task} recipe has no stage {min(foreign)!r}, so that table would do nothing.")
-        self.stages = {}
+        self.stages: dict[str, Stage] = {}
         for name, kind in kinds.items():
             is_forced = force and stage in (None, name)
             pinned = self._earlier.revisions.get(name, {}) if self._earlier and not is_forced else {}
             self.stages[name] = kind(recipe, Sources(recipe, self._checksums, pinned), store, is_forced)
+            if unknown := set(self.stages[name].inputs) - (self.stages.keys() - {name}):
+                raise UserError(f"The stage {name} reads {min(unknown)!r}, which is not among those before it.")
         wanted = [stage] if stage else [name for name, one in self.stages.items() if one.is_wanted()]
         self.needed = with_inputs(wanted, self.stages)
         self.records: dict[str, Record] = {}
@@ -68,31 +76,44 @@ class Plan:
         finally:
             self.seconds[name] += time.perf_counter() - start
 
-    def survey(self, dry_run: bool = False) -> None:
-        """Identify every needed stage's sources, and find what the store has. Downloads come last."""
-        while (urls := self._identify(remember=not dry_run)) and not dry_run:
-            for url in urls:
-                download(url, self.recipe.downloads)
+    def survey(self, dry_run: bool = False, yes: bool = False) -> None:
+        """Identify every needed stage's sources, and find what the store has.
+
+        Downloads come last, and one at a time, so that a fault in an early, small one spares the large ones.
+        """
+        is_agreed = False
+        while lacking := self._identify(remember=not dry_run, is_agreed=is_agreed):
+            if not is_agreed and any(map(self.recipe.download_size, lacking)):
+                say(describe_build(self.recipe, lacking, [self.stages[name] for name in self.needed], self.store))
+                if not (dry_run or yes):
+                    confirm("Download and build?", "Nothing was downloaded. To agree, add --yes (YES=1 in make).")
+            elif not dry_run:
+                download(str(self.recipe.url(lacking[0])), self.recipe.downloads)
+            if dry_run:
+                break
+            is_agreed = True
         for name in self.needed:
             self.look_up(name)
 
-    def _identify(self, remember: bool) -> list[str]:
-        """Returns the URLs that must be downloaded first. All faults are reported together."""
+    def _identify(self, remember: bool, is_agreed: bool) -> list[str]:
+        """Returns the files that must be downloaded first. All faults are reported together."""
         missing: list[str] = []
         faults: list[str] = []
-        urls: list[str] = []
+        lacking: list[str] = []
+        must_ask = False
         for name in self.needed:
-            # Users who lack the files need to hear that first, and need no network for it.
-            self.stages[name].sources.offline = bool(missing)
+            # Users who lack the files, or must agree to fetch them, need to hear that first, and with no network.
+            self.stages[name].sources.offline = bool(missing) or must_ask
             try:
                 with self._timing(name):
                     self._settings[name] = self.stages[name].identify()
             except MissingFiles as error:
                 missing.append(str(error))
             except NotDownloaded as error:
-                urls += error.args
+                lacking += error.args
+                must_ask = not is_agreed and any(map(self.recipe.download_size, lacking))
             except UserError as error:
-                faults.append(str(error))
+                faults += [str(error)] * (not must_ask)
         if remember:
             self._checksums.save()
         if missing:
@@ -102,7 +123,7 @@ class Plan:
             )
         if faults:
             raise UserError("\n".join(faults))
-        return urls
+        return lacking
 
     def _origin(self, name: str) -> Origin:
         stage = self.stages[name]
@@ -155,7 +176,7 @@ class Plan:
         inputs = {one: self.store.open(self.records[one]) for one in stage.inputs}
         with self._timing(name):
             self.records[name], is_new = self.store.build(
-                self._origin(name), partial(stage.build, inputs), stage.is_forced
+                self._origin(name), partial(stage.build, inputs), stage.is_forced, stage.declaration
             )
         if is_new:
             self.built.add(name)
@@ -197,7 +218,7 @@ class Plan:
             return earlier.samples
         if "features" not in self.needed and not self.recipe.skip_missing:
             counted.pop("features", None)  # a gap in features that were not asked for is the trainer's to report
-        corpus = Corpus({name: self.store.open(one) for name, one in counted.items()}, self.recipe.skip_missing)
+        corpus = self.store.corpus(counted, self.recipe.skip_missing)
         train, val, test = (len(corpus.rows(split)) for split in SPLITS)
         left_out = int(np.sum((corpus.image_rows < 0) & (corpus.split != DROPPED)))
         return Samples(train, val, test, 4 * (train + val) if "paraphrases" in self.stages else 0, left_out)
@@ -215,6 +236,6 @@ class Plan:
             self.samples(),
             {name: used for name, used in revisions.items() if used},
             self.recipe.arguments,
-            self.recipe.note,
+            " ".join(filter(None, [self.recipe.note, *map(self.recipe.stage_notes.get, self.records)])),
             [name for stage in self.stages.values() if stage.name in self.records for name in stage.source_names()],
         )

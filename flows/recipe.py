@@ -1,71 +1,50 @@
 """Recipes: TOML files with a table for each stage, and `[train]`."""
 
-import os
+import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from unprior.store import limits
-from unprior.store.archives import Member
-from unprior.store.downloads import download_path, split_checksum
-from unprior.store.errors import UserError, suggest
-from unprior.store.remote import is_url
-from unprior.store.settings import Table, merge, parse_overrides
+import msgspec
+
+from unprior.augment.recipe import Recipe
+from unprior.flows.graph import GRAPHS
+from unprior.store.artifacts import STAGE_NAME
 from unprior.train.catalogue import TASKS
 from unprior.train.config import check
+from unprior.train.plugins import admit, is_plugin
+from unprior.userio import limits
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError, suggest
+from unprior.userio.settings import Settings, Table, merge, parse_overrides, parse_settings, source_files
 
 BUILT_IN = Path(__file__).parent / "recipes"
 DEFAULT_DATA = "data"
+_FILE_KEYS = ("train", "val", "test", "files", "photos")
+_Url = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][\w+.-]+://")]
 _TEXT_KEYS = ("extends", "task", "data", "note")
-_TABLES = (
-    *("questions", "features", "vectors", "split", "translations", "paraphrases", "teacher", "regions"),
-    *("sentences", "skipthought", "train", "origins", "downloads"),
-)
+OTHER_TABLES = ("train", "stages", "origins", "downloads", "aliases", "fallback", "scale")
+_KINDS = {task: {stage.name: stage for stage in graph} for task, graph in GRAPHS.items()}
+_TABLES = (*dict.fromkeys(name for kinds in _KINDS.values() for name in kinds), *OTHER_TABLES)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    name: str
-    task: str
-    tables: dict[str, Table]
-    data: Path
-    """The folder that the recipe's paths are relative to."""
-    arguments: list[str]
-    """The command-line arguments that load this recipe again."""
-    note: str = ""
-    downloads: Path = Path("downloads")
-    """The folder that holds what came from URLs."""
+class _Download(Settings, frozen=True):
+    url: _Url
+    bytes: int
 
-    def table(self, name: str) -> Table:
-        return self.tables.get(name, {})
 
-    @property
-    def has_features(self) -> bool:
-        return bool(self.table("features").get("files") or self.table("features").get("photos"))
-
-    @property
-    def skip_missing(self) -> bool:
-        return self.has_features and self.table("features").get("missing") == "skip"
-
-    def locate(self, name: str) -> Path:
-        """The path of a file that the recipe names. If only a gzipped or zipped copy is there, that one."""
-        return download_path(url, self.downloads) if (url := self.url(name)) else self._local(name)
-
-    def url(self, name: str) -> str | None:
-        """Where a file is downloaded from: its name is a URL, or it is not there and `[downloads]` has one."""
-        if is_url(name):
-            return name
-        return None if self._local(name).exists() else self.table("downloads").get(name)
-
-    def _local(self, name: str) -> Path:
-        path = self.data / Path(split_checksum(name)[0]).expanduser()
-        return next((one for one in (path, Path(f"{path}.gz"), Path(f"{path}.zip")) if os.path.exists(one)), path)
+_FORMS: dict[str, tuple[Any, str]] = {
+    "downloads": (dict[str, _Url | _Download], '"file name" = "URL"'),
+    "aliases": (dict[str, list[str]], '"file name" = ["another name"]'),
+    "fallback": (dict[Literal["questions", "features"], dict[str, str | Table]], "a stage with the tables to use"),
+    "scale": (dict[Literal["questions", "training", "images"], int], "a number"),
+}
 
 
 def built_in_recipes() -> list[str]:
-    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+    return sorted(path.stem for path in BUILT_IN.glob("[!_]*.toml"))
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -78,14 +57,22 @@ def _find(name: str, folder: Path) -> Path:
     raise UserError(f"{name!r} is neither a recipe file nor a built-in recipe. {suggest(name, built_in_recipes())}")
 
 
-def _check_keys(content: Table, where: object) -> None:
+def _check_keys(content: Table, where: object, inherited: Table) -> None:
+    own = content.get("stages", {})
+    tables = (*_TABLES, *inherited.get("stages", {}), *(own if isinstance(own, dict) else ()))
     for key, value in content.items():
-        if key not in (*_TEXT_KEYS, *_TABLES):
-            raise UserError(f"{where}: unknown key {key!r}. {suggest(key, (*_TEXT_KEYS, *_TABLES))}")
-        if not isinstance(value, dict if key in _TABLES else str):
-            raise UserError(f"{where}: {key} must be " + (f"a table, [{key}]." if key in _TABLES else "text."))
-    if not all(isinstance(url, str) and is_url(url) for url in content.get("downloads", {}).values()):
-        raise UserError(f'{where}: each line of [downloads] is "file name" = "URL".')
+        if key not in (*_TEXT_KEYS, *tables):
+            raise UserError(f"{where}: unknown key {key!r}. {suggest(key, (*_TEXT_KEYS, *tables))}")
+        if not isinstance(value, dict if key in tables else str):
+            raise UserError(f"{where}: {key} must be " + (f"a table, [{key}]." if key in tables else "text."))
+    for name, location in own.items():
+        if name in (*_TEXT_KEYS, *_TABLES) or not re.match(STAGE_NAME, name) or not is_plugin(location):
+            raise UserError(f'{where}: stages.{name} needs a name of its own, in lower case, and a "module:Name".')
+    for key, (kind, form) in _FORMS.items():
+        try:
+            msgspec.convert(content.get(key, {}), kind)
+        except msgspec.ValidationError as error:
+            raise UserError(f"{where}: each line of [{key}] is {form}: {error}.") from None
 
 
 def read_toml(path: Path) -> Table:
@@ -102,10 +89,39 @@ def _read(path: Path, extending: Sequence[Path] = ()) -> Table:
     if path.resolve() in extending:
         raise UserError(f"{path} extends itself.")
     content = read_toml(path)
-    _check_keys(content, path)
-    if "extends" not in content:
-        return content
-    return merge(_read(_find(content.pop("extends"), path.parent), [*extending, path.resolve()]), content)
+    parent = content.get("extends")
+    inherited = _read(_find(parent, path.parent), [*extending, path.resolve()]) if isinstance(parent, str) else {}
+    _check_keys(content, path, inherited)
+    content.pop("extends", None)
+    for location in content.get("stages", {}).values():
+        admit(location, path.parent)
+    return _extended(inherited, content)
+
+
+def _extended(inherited: Table, own: Table) -> Table:
+    """No fallback overrides what `own` sets, or stands in for files that it names."""
+    merged = merge(inherited, own)
+    for stage in inherited.get("fallback", {}).keys() - own.get("fallback", {}).keys():
+        for name, table in merged["fallback"][stage].items():
+            for key in own.get(name, {}) if isinstance(table, dict) else ():
+                table.pop(key, None)
+        if own.get(stage, {}).keys() & set(_FILE_KEYS):
+            del merged["fallback"][stage]
+    return merged
+
+
+def _with_fallbacks(recipe: Recipe) -> Recipe:
+    """Where the data folder lacks one of a stage's files, the tables under `[fallback.<stage>]` apply."""
+    for stage, tables in recipe.table("fallback").items():
+        named = parse_settings(recipe.table(stage), _KINDS[recipe.task][stage].Settings, stage)
+        files = [
+            file for key in _FILE_KEYS if key in named.__struct_fields__ for file in source_files(getattr(named, key))
+        ]
+        if not all(recipe.has(file.path) for file in files):
+            notes = recipe.stage_notes | {stage: tables.get("note", "")}
+            changes = {name: table for name, table in tables.items() if name != "note"}
+            recipe = replace(recipe, tables=merge(recipe.tables, changes), stage_notes=notes)
+    return recipe
 
 
 def load_recipe(
@@ -114,13 +130,15 @@ def load_recipe(
     """`recipe` is a built-in name or a file; `overrides` are `table.key=value`."""
     path = _find(str(recipe), Path())
     changes = parse_overrides(overrides)
-    _check_keys(changes, "--set")
-    content: dict[str, Any] = _read(path)
+    content = _read(path)
+    _check_keys(changes, "--set", content)
+    for location in changes.get("stages", {}).values():
+        admit(location, path.parent)
     for own in content.get("train", {}).values():  # --set train.key beats [train.<model>] too
         for key in changes.get("train", {}) if isinstance(own, dict) else ():
             if not isinstance(own.get(key), dict):
                 own.pop(key, None)
-    content = merge(content, changes)
+    content = _extended(content, changes)
     if (task := content.pop("task", "vqa")) not in TASKS:
         raise UserError(f"{path}: no task is named {task!r}. {suggest(task, TASKS)}")
     check(task, content.get("train", {}))
@@ -129,4 +147,4 @@ def load_recipe(
     arguments += [part for override in overrides for part in ("--set", override)]
     folder = data or (Path() if path.parent == BUILT_IN else path.parent) / usual
     note = content.pop("note", "")
-    return Recipe(name or path.stem, task, content, folder.expanduser(), arguments, note)
+    return _with_fallbacks(Recipe(name or path.stem, task, content, folder.expanduser(), arguments, note))

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from unprior.store.errors import UserError
-from unprior.store.progress import say
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 
 NO_REPORTING = {
     "DO_NOT_TRACK": "1",

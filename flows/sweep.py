@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from unprior.flows.recipe import read_toml
-from unprior.store.errors import UserError, suggest
-from unprior.store.settings import Seed, Settings, Table, flatten, merge, nested, parse_settings
+from unprior.userio.errors import UserError, suggest
+from unprior.userio.settings import Seed, Settings, Table, flatten, merge, nested, parse_settings
 
 BUILT_IN = Path(__file__).parent / "sweeps"
 
@@ -17,6 +17,10 @@ BUILT_IN = Path(__file__).parent / "sweeps"
 class SweepFile(Settings, frozen=True):
     dataset: str | tuple[str, ...] = ()
     """By default the one last built."""
+    evaluate: tuple[str, ...] = ()
+    """Other datasets, on whose test split every run is scored too."""
+    against: str | None = None
+    """The row that the others are compared with; by default the first that is trained plainly."""
     seeds: tuple[Seed, ...] = (0, 1, 2)
     train: Table = msgspec.field(default_factory=dict)
     """For every run."""
@@ -33,6 +37,8 @@ class Sweep:
     datasets: Sequence[str]
     seeds: Sequence[int]
     rows: dict[str, Table]
+    evaluate: Sequence[str] = ()
+    against: str | None = None
 
 
 def _label(table: Table) -> str:
@@ -62,5 +68,15 @@ def load_sweep(
         rows[label] = merge(content.train, changes or {}, own, point)
     if not content.seeds or any("seed" in table for table in rows.values()):
         raise UserError(f"{path}: give the seeds as a list at the top, such as seeds = [0, 1, 2].")
+    if content.against not in (None, *rows):
+        raise UserError(f"{path}: against names no row. {suggest(str(content.against), rows)}")
     named = (content.dataset,) if isinstance(content.dataset, str) else content.dataset
-    return Sweep(path.stem, path.parent, datasets or named, range(seeds) if seeds else sorted(set(content.seeds)), rows)
+    return Sweep(
+        path.stem,
+        path.parent,
+        datasets or named,
+        range(seeds) if seeds else sorted(set(content.seeds)),
+        rows,
+        content.evaluate,
+        content.against,
+    )

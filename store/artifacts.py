@@ -10,14 +10,16 @@ from typing import Annotated, Any
 
 import msgspec
 
-from unprior.store.errors import Damaged
-from unprior.store.files import FORMAT, checksum, decode_versioned, digest, sync, write_bytes, write_json
+from unprior.store.columns import Declaration, format_1_declaration
+from unprior.userio.errors import Damaged
+from unprior.userio.files import FORMAT, checksum, decode_versioned, digest, sync, write_bytes, write_json
 
 MANIFEST = "manifest.json"
 Statistics = dict[str, Any]
 
 # These become parts of paths, and come from other people's files: none can lead out of its folder.
-StageName = Annotated[str, msgspec.Meta(pattern=r"\A(?!datasets\Z|keys\Z|omitted\Z)[a-z][a-z0-9_]*\Z")]
+STAGE_NAME = r"\A(?!datasets\Z|keys\Z|omitted\Z)[a-z][a-z0-9_]*\Z"
+StageName = Annotated[str, msgspec.Meta(pattern=STAGE_NAME)]
 Version = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A(?!manifest\.json)\w[\w.-]*(/\w[\w.-]*)*\Z")]
 
@@ -37,7 +39,7 @@ class Origin(msgspec.Struct, frozen=True):
         return digest(self)
 
 
-class Record(msgspec.Struct, frozen=True):
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     """That one origin gave one version. Several origins may give the same version, and the reverse."""
 
     format: int
@@ -45,6 +47,16 @@ class Record(msgspec.Struct, frozen=True):
     origin: Origin
     statistics: Statistics
     created: Annotated[datetime, msgspec.Meta(tz=True)]
+    declaration: Declaration | None = None
+
+    @property
+    def declared(self) -> Declaration:
+        return self.declaration or format_1_declaration(self.origin.stage, self.statistics)
+
+    @property
+    def key_path(self) -> str:
+        """Where a store keeps it."""
+        return f"keys/{self.origin.stage}/{self.origin.key}/{self.version}.json"
 
     @property
     def advice(self) -> str:
@@ -62,7 +74,7 @@ class FileEntry(msgspec.Struct, frozen=True):
     sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 
-class Manifest(Record, frozen=True):
+class Manifest(Record, frozen=True, kw_only=True):
     """The record of the build that first gave this version, and the files."""
 
     files: Annotated[dict[FileName, FileEntry], msgspec.Meta(min_length=1)]
@@ -78,16 +90,17 @@ class Artifact:
 
     path: Path
     statistics: Statistics = field(default_factory=dict)
+    declaration: Declaration | None = None
 
 
-def seal(folder: Path, origin: Origin, statistics: Statistics) -> Record:
+def seal(folder: Path, origin: Origin, statistics: Statistics, declaration: Declaration | None = None) -> Record:
     """Write the manifest of a finished folder. The version is a hash of the data alone."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     with ThreadPoolExecutor(1) as pool:  # the disk works while the checksums are taken
         syncing = pool.map(sync, paths)
         files = {one.relative_to(folder).as_posix(): FileEntry(one.stat().st_size, checksum(one)) for one in paths}
         list(syncing)
-    record = Record(FORMAT, digest(files), origin, statistics, datetime.now(UTC))
+    record = Record(FORMAT, digest(files), origin, statistics, datetime.now(UTC), declaration or Declaration())
     write_json(folder / MANIFEST, Manifest(**msgspec.structs.asdict(record), files=files))
     return record
 

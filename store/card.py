@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from unprior.store.files import read_versioned
-from unprior.store.settings import Table, TaskName
+from unprior.userio.files import read_versioned
+from unprior.userio.settings import Table, TaskName
 
 CARD_FILE = "model.json"
 
@@ -19,6 +19,10 @@ class Sizes(msgspec.Struct, frozen=True):
     answers: int
     sentence_width: int = 0
     """That of the stored sentence vectors, or of the skip-thought GRU."""
+    columns: dict[str, int] = {}
+    """The width of each column of vectors or lists that the model reads."""
+    question_width: int = 0
+    """That of the model's encoded question, for a method's head."""
 
 
 class Card(msgspec.Struct, frozen=True):
@@ -29,6 +33,11 @@ class Card(msgspec.Struct, frozen=True):
     sizes: Sizes
     words: list[str]
     answers: list[str]
+    seed: int = 0
+    frozen: dict[str, str] = {}
+    """The checksum of each frozen weight that is not saved, because building the model with `seed` gives it again."""
+    head: tuple[str, Table] | None = None
+    """The method, with its settings, whose head the predictions go through."""
 
 
 def read_card(folder: Path) -> Card:

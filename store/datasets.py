@@ -2,15 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Annotated
 
 import msgspec
 
 from unprior.store.artifacts import Record, StageName
-from unprior.store.errors import UserError
-from unprior.store.files import digest
-from unprior.store.settings import Table, TaskName
+from unprior.userio.errors import UserError
+from unprior.userio.files import digest
+from unprior.userio.settings import Table, TaskName
 
 _NAME = r"\A\w[\w .+()-]{0,150}\Z"
 
@@ -27,14 +27,14 @@ class Samples(msgspec.Struct, frozen=True):
     generated: int | None = None
     left_out: int = 0
 
-    def rows(self) -> list[tuple[str, int | None]]:
-        """The samples by kind, as a table."""
+    def rows(self, built: Container[str] = ("paraphrases", "regions")) -> list[tuple[str, int | None]]:
+        """The samples by kind, as a table. The generated ones count once the stages that store them are `built`."""
         if self.train is None:
             return []
         rows: list[tuple[str, int | None]] = [("train", self.train), ("val", self.val), ("test", self.test)]
         if self.left_out:
             rows.append(("left out: no features", self.left_out))
-        if self.generated:
+        if self.generated and "paraphrases" in built and "regions" in built:
             each = self.generated // 4
             rows += [(f"  positive {kind} (stored)", each) for kind in ("questions", "images")]
             rows += [(f"  negative {kind} (drawn in each batch)", each) for kind in ("questions", "images")]
@@ -64,6 +64,11 @@ class Dataset(msgspec.Struct, frozen=True):
     @property
     def remarks(self) -> str:
         return remarks(self.note, self.stages)
+
+    @property
+    def listed(self) -> list[str]:
+        """The stages whose columns `show` and the exports give."""
+        return [stage for stage, one in self.stages.items() if one.declared.listed and one.declared.columns]
 
     def differences(self, other: "Dataset") -> list[str]:
         """What would make a training on the two differ."""

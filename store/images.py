@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unprior.store.errors import UserError, examples
 from unprior.store.questions import Questions
+from unprior.userio.errors import UserError, examples
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 _GENOME = 90_000_000

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from unprior.store.errors import UserError
-from unprior.store.progress import say
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 
 
 @contextmanager

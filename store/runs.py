@@ -5,17 +5,17 @@ from pathlib import Path
 
 import msgspec
 
-from unprior.store.artifacts import Artifact, Record
-from unprior.store.errors import UserError
-from unprior.store.files import digest, read_versioned, write_bytes
-from unprior.store.progress import say
-from unprior.store.settings import Table, TaskName, flatten
-from unprior.store.store import Store
+from unprior.store.artifacts import Record
+from unprior.userio.errors import UserError
+from unprior.userio.files import digest, read_json, read_versioned, write_bytes
+from unprior.userio.progress import say
+from unprior.userio.settings import Table, TaskName, flatten
 
 RUNS = Path("runs")
 RUN_FILE = "run.json"
 METRICS_FILE = "metrics.json"
 EPOCHS_FILE = "epochs.jsonl"
+INCIDENTAL = ("device", "log")
 
 
 class RunRecord(msgspec.Struct, frozen=True):
@@ -28,12 +28,15 @@ class RunRecord(msgspec.Struct, frozen=True):
     stages: dict[str, Record]
     skip_missing: bool
     note: str = ""
+    code: dict[str, str] = {}
+    """The revision of its model and of its method, where that is not the first; of a user's own, its source's hash."""
 
     def identity(self) -> Table:
-        """What makes two runs the same run. The dataset's name and the device do not."""
-        settings = {key: value for key, value in self.settings.items() if key != "device"}
+        """What makes two runs the same run. The dataset's name, the device and the logs do not."""
+        settings = {key: value for key, value in self.settings.items() if key not in INCIDENTAL}
         versions = {stage: record.version for stage, record in self.stages.items()}
         described = {"model": self.model, "method": self.method, "train": settings, "version of": versions}
+        described["code of"] = self.code
         return flatten(msgspec.json.decode(msgspec.json.encode(described)))
 
     def default_folder(self) -> Path:
@@ -43,13 +46,10 @@ class RunRecord(msgspec.Struct, frozen=True):
     def differences(self, wanted: "RunRecord") -> list[str]:
         have, want = self.identity(), wanted.identity()
         return [
-            f"{key.replace('version of.', 'version of ')}: {have.get(key, 'none')} there, {want.get(key, 'none')} now"
+            f"{key.replace(' of.', ' of ')}: {have.get(key, 'none')} there, {want.get(key, 'none')} now"
             for key in have | want
             if have.get(key) != want.get(key)
         ]
-
-    def open_stages(self, store: Store) -> dict[str, Artifact]:
-        return {stage: store.open(record) for stage, record in self.stages.items()}
 
 
 def read_run(folder: Path) -> RunRecord:
@@ -63,6 +63,13 @@ def read_finished_run(folder: Path) -> RunRecord:
     if not (folder / METRICS_FILE).exists():
         raise UserError(f"{folder} has not finished training. The command that started it resumes it.")
     return record
+
+
+def read_metrics(folder: Path) -> Table:
+    """A finished run's metrics, with those of each evaluation on another dataset under `elsewhere`."""
+    others = [read_json(path, Table) for path in sorted(folder.glob("metrics_*.json"))]
+    elsewhere = {f"{one['dataset']} {one['split']}": one["metrics"] for one in others}
+    return read_json(folder / METRICS_FILE, Table) | ({"elsewhere": elsewhere} if elsewhere else {})
 
 
 def runs_under(folder: Path) -> list[Path]:

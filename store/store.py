@@ -3,9 +3,10 @@
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unprior.store import locks
 from unprior.store.artifacts import (
@@ -20,10 +21,14 @@ from unprior.store.artifacts import (
     read_manifest,
     seal,
 )
+from unprior.store.columns import Declaration
 from unprior.store.datasets import Dataset, check_name
-from unprior.store.errors import Damaged, UserError, suggest
-from unprior.store.files import as_json, digest, read_versioned, write_bytes, write_json
-from unprior.store.progress import say
+from unprior.userio.errors import Damaged, UserError, suggest
+from unprior.userio.files import as_json, digest, read_versioned, write_bytes, write_json
+from unprior.userio.progress import say
+
+if TYPE_CHECKING:
+    from unprior.store.corpus import Corpus
 
 Builder = Callable[[Path, Path], Statistics]
 """Writes a stage's data into its first folder. The second holds shards, and survives a crash."""
@@ -69,7 +74,13 @@ class Store:
                 f"The store {self.root} has no whole copy of {record.origin.stage} {record.version}: {fault}.\n"
                 + record.advice
             )
-        return Artifact(self.folder(record), record.statistics)
+        return Artifact(self.folder(record), record.statistics, record.declaration)
+
+    def corpus(self, records: Mapping[str, Record], skip_missing: bool = False) -> "Corpus":
+        """Those stages of a dataset or a run, opened and joined by question."""
+        from unprior.store.corpus import Corpus
+
+        return Corpus({stage: self.open(record) for stage, record in records.items()}, skip_missing)
 
     def manifests(self) -> list[Manifest]:
         """Those of the whole artifacts."""
@@ -98,7 +109,9 @@ class Store:
             yield (work := self.root / ".work" / name)
             shutil.rmtree(work, ignore_errors=True)
 
-    def build(self, origin: Origin, builder: Builder, force: bool = False) -> tuple[Record, bool]:
+    def build(
+        self, origin: Origin, builder: Builder, force: bool = False, declaration: Declaration | None = None
+    ) -> tuple[Record, bool]:
         """Build and publish an artifact. Returns its record, and False if another process got there first."""
         with self.workshop(f"{origin.stage}-{origin.key}") as work:
             if not force and (record := self.find(origin)):
@@ -111,7 +124,7 @@ class Store:
             if force:
                 forced.touch()
             try:
-                record = seal(out, origin, builder(out, shards))
+                record = seal(out, origin, builder(out, shards), declaration)
             except BaseException:
                 shutil.rmtree(out, ignore_errors=True)  # which frees a full disk
                 raise
@@ -131,7 +144,7 @@ class Store:
                 out.rename(target)
 
     def publish_key(self, record: Record) -> None:
-        path = self.root / "keys" / record.origin.stage / record.origin.key / f"{record.version}.json"
+        path = self.root / record.key_path
         if not path.exists() or path.read_bytes() != as_json(record):
             write_json(path, record)
 

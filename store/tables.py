@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unprior.store.errors import UserError
+from unprior.userio.errors import UserError
 
 TABLE = "table.zarr"
 _CELLS_IN_A_CHUNK = 1 << 20

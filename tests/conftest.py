@@ -14,10 +14,10 @@ from servers import free_port, is_listening, running, wait_for
 from worlds import build_marian, write_count_project, write_project
 
 from unprior import cli
-from unprior.augment.encoder import SENTENCE_MODEL, SentenceEncoder
-from unprior.augment.hub import Pretrained
-from unprior.augment.paraphrasing.lexicons import WordNetLexicon
-from unprior.augment.paraphrasing.wordnet import find_wordnet
+from unprior.augment.hub import ModelFiles
+from unprior.augment.paraphrases.lexicons import WordNetLexicon
+from unprior.augment.paraphrases.wordnet import find_wordnet
+from unprior.augment.text.encoder import SENTENCE_MODEL, SentenceEncoder
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
 from unprior.flows.server import NO_REPORTING, embedded_server
@@ -53,7 +53,7 @@ def wordnet():
 
 @pytest.fixture(scope="session")
 def encoder():
-    return SentenceEncoder(Pretrained.latest(SENTENCE_MODEL), "cpu")
+    return SentenceEncoder(ModelFiles.latest(SENTENCE_MODEL), "cpu")
 
 
 @pytest.fixture(scope="session")

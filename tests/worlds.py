@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 
-from unprior.augment.questions import QuestionSettings, read_questions
+from unprior.augment.questions.table import QuestionSettings, read_questions
 
 COLOURS = ["red", "green", "blue"]
 THINGS = ["car", "bird", "couch", "plane"]
@@ -188,3 +188,36 @@ def write_count_project(folder):
     write_skipthought(folder / "skip")
     (folder / "counts.toml").write_text(COUNT_RECIPE)
     return folder / "counts.toml"
+
+
+def _save_vision(model, folder):
+    model.save_pretrained(folder)
+    usual = {"size": {"height": 32, "width": 32}, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    write_json(folder / "preprocessor_config.json", usual)
+    return folder
+
+
+def build_vision(folder, kind="siglip"):
+    """A tiny model of photos with random weights, 16 wide, whose 32 pixels make 4 × 4 patches. SigLIP has text too."""
+    import sentencepiece
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    vision = sizes | {"image_size": 32, "patch_size": 8}
+    if kind == "resnet":
+        config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic")
+    elif kind in ("siglip", "clip"):
+        text = sizes | {"vocab_size": 64, "max_position_embeddings": 24, "bos_token_id": 1, "eos_token_id": 2}
+        config = transformers.AutoConfig.for_model(kind, vision_config=vision, text_config=text)
+    else:
+        config = transformers.AutoConfig.for_model(kind, **vision)
+    _save_vision(transformers.AutoModel.from_config(config), folder)
+    with open(folder / "spiece.model", "wb") as file:
+        sentences = iter(["a photo of the quick brown fox jumps over the lazy dog 0123456789"])
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=sentences, model_writer=file, vocab_size=48, hard_vocab_limit=False, minloglevel=2
+        )
+    transformers.SiglipTokenizer(str(folder / "spiece.model")).save_pretrained(folder)
+    return folder

@@ -6,20 +6,30 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-from unprior.store.errors import UserError, suggest
-from unprior.store.settings import Table
-from unprior.train.methods.settings import DdgSettings, LmhSettings, SslSettings
+from unprior.train.methods.settings import (
+    CfvqaSettings,
+    DdgSettings,
+    DvqaSettings,
+    GgeSettings,
+    LmhSettings,
+    PoeSettings,
+    SslSettings,
+)
 from unprior.train.models.settings import (
+    AlignedSettings,
     BackboneSettings,
+    BlindSettings,
     CountingSettings,
     ImageOnlySettings,
     ModelSettings,
     QuestionOnlySettings,
     ScnSettings,
 )
-from unprior.train.plugins import admitted, is_plugin
+from unprior.train.plugins import admitted, is_plugin, source_hash
 from unprior.train.settings import ComponentSettings
 from unprior.train.targets import AnswerSettings, CountAnswers, VqaAnswers
+from unprior.userio.errors import UserError, suggest
+from unprior.userio.settings import Table
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,10 @@ class Component:
     settings: type[ComponentSettings] = ComponentSettings
     defaults: Table = field(default_factory=dict)
     """Its own values for any `[train]` key."""
+    revision: str = "1"
+    """Raise it whenever a change to the code changes what it computes, so that it trains anew."""
+    is_static: bool = True
+    """Whether its steps do the same on every batch of an epoch, and read nothing back, so a GPU can replay them."""
 
     def load(self) -> Any:
         return resolve_name(f"unprior.train.{self.location}") if isinstance(self.location, str) else self.location
@@ -55,8 +69,9 @@ def _counting_defaults(stages: Collection[str]) -> Table:
 
 
 _PLAIN = Component("methods.base:Method")
-_RUBI = Component("methods.rubi:Rubi")
 _SCN_SCHEDULE = {"lr": 2e-5, "warmup": (0.5, 2), "warmup_epochs": 7, "lr_steps": (14, 16, 18, 20, 22), "lr_decay": 0.25}
+_CFVQA_SCHEDULE = _SCN_SCHEDULE | {"lr": 3e-4, "epochs": 22}
+_GGE_SCHEDULE = {"optimizer": "adamax", "batch_size": 512, "epochs": 25, "lr_steps": ()}
 
 TASKS = {
     "vqa": Task(
@@ -64,13 +79,19 @@ TASKS = {
         models={
             "updn": Component("models.updn:UpDn", BackboneSettings),
             "san": Component("models.san:San", BackboneSettings),
+            "aligned": Component("models.aligned:Aligned", AlignedSettings, {"method": "poe"}),
+            "q-only": Component("models.blind:Blind", BlindSettings, {"method": "plain"}),
         },
         methods={
             "ddg": Component("methods.ddg:Ddg", DdgSettings),
             "plain": _PLAIN,
-            "rubi": _RUBI,
+            "rubi": Component("methods.rubi:Rubi", revision="2"),
             "lmh": Component("methods.lmh:Lmh", LmhSettings),
             "ssl": Component("methods.ssl:Ssl", SslSettings),
+            "dvqa": Component("methods.dvqa:Dvqa", DvqaSettings, {"epochs": 25}),
+            "cfvqa": Component("methods.cfvqa:Cfvqa", CfvqaSettings, _CFVQA_SCHEDULE),
+            "gge": Component("methods.gge:Gge", GgeSettings, _GGE_SCHEDULE),
+            "poe": Component("methods.poe:Poe", PoeSettings),
         },
         model_settings=ModelSettings,
     ),
@@ -84,13 +105,13 @@ TASKS = {
             "q-only": Component("models.unimodal:QuestionOnly", QuestionOnlySettings),
             "i-only": Component("models.unimodal:ImageOnly", ImageOnlySettings),
             "q+i": Component("models.unimodal:QuestionAndImage", CountingSettings),
-            "random-train": Component("models.chance:RandomTrain", defaults={"epochs": 1}),
-            "random-test": Component("models.chance:RandomTest", defaults={"epochs": 1}),
+            "random-train": Component("models.chance:RandomTrain", defaults={"epochs": 1}, is_static=False),
+            "random-test": Component("models.chance:RandomTest", defaults={"epochs": 1}, is_static=False),
         },
         methods={
             "plain": _PLAIN,
             "sampling": Component("methods.sampling:Sampling"),
-            "rubi": _RUBI,
+            "rubi": Component("methods.rubi:CountingRubi"),
             "mse": Component("methods.base:Method", defaults={"regress": True, "entropy": False}),
         },
         model_settings=CountingSettings,
@@ -118,4 +139,4 @@ def component(task: str, kind: Literal["model", "method"], name: object) -> Comp
     settings = getattr(own, "Settings", TASKS[task].model_settings if kind == "model" else ComponentSettings)
     if not isinstance(settings, type) or not issubclass(settings, ComponentSettings):
         raise UserError(f"{name}.Settings must be a subclass of unprior.{base.__name__}Settings.")
-    return Component(own, settings, getattr(own, "defaults", {}))
+    return Component(own, settings, getattr(own, "defaults", {}), source_hash(own), is_static=False)

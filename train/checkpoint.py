@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from unprior.eval.vqa import Metrics
 from unprior.train.predictor import load_tensors, save_tensors
@@ -36,7 +36,8 @@ class Checkpoint:
     """The schedule and the random state need no saving: both are functions of the seed and the epoch."""
 
     def __init__(self, folder: Path, step: Step) -> None:
-        self._path, self._trained = folder / RESUME_FILE, step.trained
+        self._path, self._trained, self._predictor = folder / RESUME_FILE, step.trained, step.predictor
+        self._frozen = {f"model.{name}" for name in step.predictor.card.frozen}
         self._optimiser, self._scaler = step.optimiser, step.scaler
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
@@ -53,18 +54,20 @@ class Checkpoint:
         self.history = msgspec.json.decode(texts["history"], type=list[Epoch])
         self._scaler.load_state_dict(msgspec.json.decode(texts["scaler"]))
         self.best = parts.pop("best", {})
-        self._trained.load_state_dict(parts.pop("current", {}))
+        self._trained.load_state_dict(self._trained.state_dict() | parts.pop("current", {}))
         moments = {int(part.removeprefix("adam.")): values for part, values in parts.items()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
 
-    def add(self, epoch: Epoch, model: nn.Module) -> None:
+    def add(self, epoch: Epoch) -> None:
         self.history.append(epoch)
         if chosen(self.history) is epoch:
-            self.best = {name: tensor.detach().to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+            self.best = {
+                name: tensor.detach().to("cpu", copy=True) for name, tensor in self._predictor.weights().items()
+            }
         parts = {
             "json": {"history": _as_tensor(self.history), "scaler": _as_tensor(self._scaler.state_dict())},
             "best": self.best,
-            "current": self._trained.state_dict(),
+            "current": {name: one for name, one in self._trained.state_dict().items() if name not in self._frozen},
             **{f"adam.{index}": values for index, values in self._optimiser.state_dict()["state"].items()},
         }
         save_tensors(

@@ -1,17 +1,17 @@
 """Resolving a training's settings: the model's defaults, then `[train]`, then `[train.<model>]`, then `--set`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
-from unprior.store.errors import UserError, suggest
-from unprior.store.settings import S, Table, merge, parse_settings
 from unprior.train.catalogue import TASKS, component
 from unprior.train.plugins import admitted, is_plugin
 from unprior.train.settings import ComponentSettings, LoopSettings
 from unprior.train.targets import AnswerSettings
+from unprior.userio.errors import UserError, suggest
+from unprior.userio.settings import S, Table, merge, parse_settings
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,34 @@ class Config:
     def table(self) -> Table:
         """Every setting that applies."""
         parts = (self.loop, self.answers, self.model_settings, self.method_settings)
-        return merge(*(msgspec.to_builtins(part) for part in parts))
+        return merge(*(part.as_table() for part in parts))
+
+    def on(self, device_type: str, processes: int) -> "Config":
+        """With what is left open settled for a kind of device. A GPU takes the fastest path that needs no compiler."""
+        loop, is_gpu = self.loop, device_type == "cuda"
+        parts = (component(self.task, "model", self.model), component(self.task, "method", self.method))
+        can_replay = is_gpu and processes == loop.accumulate == 1
+        wants_replay = loop.compile == "graphs" or all(part.is_static for part in parts)
+        usual = {"precision": "mixed", "resident": True} if is_gpu else {}
+        settled = {key: value for key, value in usual.items() if getattr(loop, key) is None}
+        replay = can_replay and (wants_replay if loop.replay is None else loop.replay)
+        return replace(self, loop=msgspec.structs.replace(loop, replay=replay, **settled))
+
+    def reads(self) -> tuple[str, ...]:
+        return (*self.model_settings.reads(self.loop.epochs), *self.method_settings.reads(self.loop.epochs))
 
     def stages(self) -> list[str]:
-        """The stages that this training reads."""
-        own = (*self.model_settings.reads(self.loop.epochs), *self.method_settings.reads(self.loop.epochs))
-        return list(dict.fromkeys(("questions", "split", *own)))
+        return stages_of(self.reads())
+
+    def code(self) -> dict[str, str]:
+        """What stands for the code of its model and method. A first revision goes without saying, as in format 1."""
+        model, method = component(self.task, "model", self.model), component(self.task, "method", self.method)
+        return {kind: one.revision for kind, one in {"model": model, "method": method}.items() if one.revision != "1"}
+
+
+def stages_of(reads: Iterable[str]) -> list[str]:
+    """The stages to open for those stages and columns."""
+    return list(dict.fromkeys(("questions", "split", *(name.partition(".")[0] for name in reads))))
 
 
 def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = True) -> None:
@@ -63,7 +85,7 @@ def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Conf
 
     model = given().get("model", next(iter(TASKS[task].models)))
     of_model = component(task, "model", model)
-    method = given(model).get("method", next(iter(TASKS[task].methods)))
+    method = merge({"method": next(iter(TASKS[task].methods))}, of_model.defaults, given(model))["method"]
     of_method = component(task, "method", method)
     table = merge(TASKS[task].defaults, of_model.defaults, of_method.defaults, given(model, method))
 

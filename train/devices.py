@@ -1,11 +1,25 @@
 """Choosing where to compute."""
 
+import os
 from typing import TYPE_CHECKING
 
-from unprior.store.errors import UserError
+from unprior.userio.errors import UserError
 
 if TYPE_CHECKING:
     import torch
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def describe_gpu() -> tuple[bool, str]:
+    """Whether torch can use a GPU, and a sentence that says which, or why not."""
+    import torch
+
+    if torch.cuda.is_available():
+        return True, f"A GPU was found: {torch.cuda.get_device_name()}."
+    return False, "No GPU was found."
 
 
 def check_device(name: str) -> None:
@@ -28,6 +42,9 @@ def choose_device(name: str) -> "torch.device":
 def choose_dtype(precision: str, device: "torch.device") -> "torch.dtype":
     import torch
 
+    if precision == "auto":  # a CPU that only emulates bfloat16 is several times slower with it
+        is_native = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        precision = "mixed" if is_native else "float32"
     if precision == "mixed":
         is_old = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.float16 if is_old else torch.bfloat16

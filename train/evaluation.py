@@ -1,5 +1,6 @@
 """Evaluating a run: from its saved predictions where it has them, which needs no torch."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from unprior.eval.official import write_results
@@ -9,14 +10,14 @@ from unprior.eval.vqa import Metrics
 from unprior.store.card import read_card
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
-from unprior.store.errors import UserError
-from unprior.store.progress import progress
 from unprior.store.questions import Questions
 from unprior.store.runs import RunRecord, read_finished_run
 from unprior.store.store import Store
 from unprior.store.tables import rows_of
-
-_ONLY_FOR_TRAINING = ("vectors", "skipthought", "paraphrases", "regions")
+from unprior.train.config import stages_of
+from unprior.userio.errors import UserError
+from unprior.userio.files import write_json
+from unprior.userio.progress import progress
 
 
 def write_split_results(run: Path, split: str, predictions: Predictions, vocabulary: list[str]) -> Path:
@@ -28,8 +29,11 @@ def write_split_results(run: Path, split: str, predictions: Predictions, vocabul
 def evaluate(
     store: Store, run: Path, split: str = "test", dataset: Dataset | None = None
 ) -> tuple[Path, Metrics | None]:
-    """Write the results file of a split, and score it if it has answers. By default, on the run's own versions."""
-    record = read_finished_run(run)
+    """Write the results file of a split, and score it if it has answers.
+
+    By default that is on the run's own versions. With `dataset`, the files carry its name, beside the run's own.
+    """
+    record, name = read_finished_run(run), f"{dataset.name}_{split}" if dataset else split
     if dataset is None and (saved := Predictions.path(run, split)).exists():
         predictions = Predictions.load(saved)
         questions = Questions.read(store.open(record.stages["questions"]).path)
@@ -37,10 +41,36 @@ def evaluate(
     else:
         questions, predictions = _predict(store, run, record, split, dataset)
     vocabulary = read_card(run).answers
-    path = write_split_results(run, split, predictions, vocabulary)
-    if not questions.has_answers:
-        return path, None
-    return path, SCORERS[record.task](questions).metrics(predictions.answers(vocabulary), predictions.value)
+    path, answers = write_split_results(run, name, predictions, vocabulary), predictions.answers(vocabulary)
+    metrics = SCORERS[record.task](questions).metrics(answers, predictions.value) if questions.has_answers else None
+    if dataset:
+        predictions.save(Predictions.path(run, name))
+        versions = {stage: one.version for stage, one in dataset.stages.items()}
+        described = {"dataset": dataset.name, "split": split, "stages": versions, "metrics": metrics}
+        write_json(run / f"metrics_{name}.json", described)
+    return path, metrics
+
+
+def open_for_prediction(
+    store: Store, record: RunRecord, reads: Iterable[str], dataset: Dataset | None = None
+) -> Corpus:
+    """What a trained model reads of each question: from the run's own versions, or from `dataset`."""
+    stages = {
+        stage: one
+        for stage, one in record.stages.items()
+        if stage in (*stages_of(()), "features")
+        or (stage in stages_of(reads) and one.declared.columns and not one.declared.training_only)
+    }
+    if dataset:
+        if dataset.task != record.task:
+            raise UserError(f"The run is a {record.task} run, and {dataset.name!r} is a {dataset.task} dataset.")
+        own, stages = stages, dataset.require(dataset.with_coverage(list(stages)), f"evaluating {record.model}")
+        for stage in own.keys() - {*stages_of(()), "features"}:
+            if stages[stage].origin.settings != own[stage].origin.settings:
+                raise UserError(
+                    f"The {stage} of {dataset.name!r} come from another encoder or other settings than the run's."
+                )
+    return store.corpus(stages, (dataset or record).skip_missing)
 
 
 def _predict(
@@ -49,17 +79,10 @@ def _predict(
     from unprior.train.examples import Examples
     from unprior.train.predictor import Predictor
 
-    stages = {stage: one for stage, one in record.stages.items() if stage not in _ONLY_FOR_TRAINING}
-    if dataset:
-        if dataset.task != record.task:
-            raise UserError(f"{run} is a {record.task} run, and {dataset.name!r} is a {dataset.task} dataset.")
-        stages = dataset.require(dataset.with_coverage(list(stages)), f"evaluating {record.model}")
-        if "sentences" in stages and stages["sentences"].origin.settings != record.stages["sentences"].origin.settings:
-            raise UserError(f"The sentence vectors of {dataset.name!r} come from another encoder than those of {run}.")
-    corpus = Corpus({stage: store.open(one) for stage, one in stages.items()}, (dataset or record).skip_missing)
+    predictor = Predictor.load(run)
+    corpus = open_for_prediction(store, record, predictor.reads, dataset)
     if not len(rows := corpus.rows(split)):
         raise UserError(f"The {split} split has no questions. Choose another with --split.")
-    predictor = Predictor.load(run)
-    examples = Examples(corpus, rows, predictor.card.words)
+    examples = Examples(corpus, rows, predictor.card.words, reads=predictor.reads)
     with progress("eval", len(examples)) as advance:
         return examples.questions, predictor.predict(examples, record.settings["batch_size"], advance)

@@ -1,10 +1,12 @@
 """A corpus's questions as batches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
+from unprior.store.columns import Column
 from unprior.store.corpus import Corpus
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.gathering import Arrays, ImageSource, Tensors, ahead, sent, staged
@@ -12,45 +14,76 @@ from unprior.train.targets import Targets
 from unprior.train.vocabulary import encode
 
 
+def column_arrays(columns: Mapping[str, Column], words: Sequence[str]) -> Arrays:
+    """Each column's values and, if it is language, its tokens."""
+    arrays = {name: column.values for name, column in columns.items()}
+    for name, (kind, values) in columns.items():
+        if kind.has_words:
+            tokens = encode(values.ravel().tolist(), words).reshape(*values.shape, -1)
+            arrays[f"{name}/tokens"] = tokens * (values != kind.padding)[..., None]
+    return arrays
+
+
+def batched(tensors: Tensors, names: Iterable[str]) -> dict[str, Any]:
+    """Those columns, from the rows of `column_arrays` on the device."""
+
+    def one(name: str) -> Any:
+        if isinstance(values := tensors[name], torch.Tensor):
+            return values.float() if values.is_floating_point() else values.long()
+        tokens = tensors.get(f"{name}/tokens")
+        return values.tolist() if tokens is None else Texts(tokens.long(), text=values.tolist())
+
+    return {name: one(name) for name in names}
+
+
+def _all_stages(corpus: Corpus) -> list[str]:
+    return [stage for stage in corpus.artifacts if stage != "questions"]
+
+
 class Examples:
     """Some of a corpus's questions, as a model's input."""
 
     def __init__(
-        self, corpus: Corpus, rows: np.ndarray, words: Sequence[str], images: ImageSource | None = None
+        self,
+        corpus: Corpus,
+        rows: np.ndarray,
+        words: Sequence[str],
+        images: ImageSource | None = None,
+        reads: Iterable[str] | None = None,
     ) -> None:
+        """`reads` names the model's stages and columns; by default, all that the corpus has for these questions."""
         self.questions = corpus.questions.take(rows)
         self.features = corpus.features
         self.image_rows = corpus.image_rows[rows]
         self.images = images or ImageSource(corpus.features)
-        self._columns = {"tokens": encode(self.questions.question.tolist(), words), "ids": self.questions.question_id}
-        if "sentences" in corpus.artifacts:
-            self._columns["vectors"] = corpus.column("sentences", "vector", rows)
+        self.columns = corpus.columns(_all_stages(corpus) if reads is None else reads, rows) if len(rows) else {}
+        self._of_the_model = list(self.columns)
+        self._arrays = {"tokens": encode(self.questions.question.tolist(), words), "ids": self.questions.question_id}
+        self._arrays |= column_arrays(self.columns, words)
 
     def __len__(self) -> int:
         return len(self.questions)
 
     def gather(self, rows: np.ndarray) -> Arrays:
-        return {name: column[rows] for name, column in self._columns.items()} | self.images.gather(
-            self.image_rows[rows]
-        )
+        return {name: array[rows] for name, array in self._arrays.items()} | self.images.gather(self.image_rows[rows])
 
-    def _streamed(self, batches: Iterable[np.ndarray], device: torch.device) -> Iterator[Tensors]:
+    def tensors(self, batches: Iterable[np.ndarray], device: torch.device) -> Iterator[Tensors]:
+        """The rows of each of `batches` on the device, gathered while the one before is in use."""
         return (sent(one, device) for one in ahead(lambda rows: staged(self.gather(rows), device), batches))
 
     def _inputs(self, tensors: Tensors) -> tuple[Images, Texts]:
-        vectors = tensors["vectors"].float() if "vectors" in tensors else None
-        return self.images.assemble(tensors), Texts(tensors["tokens"].long(), tensors["ids"], vectors)
+        columns = batched(tensors, self._of_the_model)
+        return self.images.assemble(tensors), Texts(tensors["tokens"].long(), tensors["ids"], columns=columns)
 
     def inputs(self, rows: np.ndarray, device: torch.device) -> tuple[Images, Texts]:
         return self._inputs(sent(staged(self.gather(rows), device), device))
 
     def stream_inputs(self, batches: Iterable[np.ndarray], device: torch.device) -> Iterator[tuple[Images, Texts]]:
-        """`inputs` of each of `batches`, gathered while the one before is in use."""
-        return map(self._inputs, self._streamed(batches, device))
+        return map(self._inputs, self.tensors(batches, device))
 
 
 class TrainingExamples(Examples):
-    """The same with targets, and with positives where the corpus has them."""
+    """The same with targets, and with the columns that the method reads too."""
 
     def __init__(
         self,
@@ -60,31 +93,32 @@ class TrainingExamples(Examples):
         targets: Targets,
         answers: int,
         images: ImageSource | None = None,
+        reads: Iterable[str] | None = None,
+        method_reads: Iterable[str] = (),
     ) -> None:
-        super().__init__(corpus, rows, words, images)
+        super().__init__(corpus, rows, words, images, reads)
         self.targets, self.answers = targets, answers
-        self._columns |= {"image_ids": self.image_rows, "index": np.arange(len(rows)), **vars(targets)}
-        if "paraphrases" in corpus.artifacts:
-            self._columns["paraphrases"] = encode(corpus.column("paraphrases", "paraphrase", rows).tolist(), words)
-        if "regions" in corpus.artifacts:
-            self._columns["ranking"] = corpus.column("regions", "regions", rows)
+        self.columns |= (more := corpus.columns(method_reads, rows))
+        self._arrays |= {"image_ids": self.image_rows, "index": np.arange(len(rows))}
+        self._arrays |= {"classes": targets.classes, "values": targets.values, "answer": targets.answer}
+        self._arrays |= column_arrays(more, words)
 
-    def _batch(self, tensors: Tensors) -> Batch:
+    def assemble(self, tensors: Tensors) -> Batch:
         # Answers outside the vocabulary, -1, land in a first column that is then cut off.
-        targets = tensors["values"].new_zeros(len(tensors["values"]), self.answers + 1)
-        targets.scatter_(1, tensors["classes"] + 1, tensors["values"])
+        classes, values = tensors["classes"] + 1, tensors["values"]
+        empty = values.new_zeros(len(values), self.answers + 1)
         return Batch(
             *self._inputs(tensors),
             image_ids=tensors["image_ids"],
-            targets=targets[:, 1:],
+            targets=empty.scatter(1, classes, values)[:, 1:],
             answer=tensors["answer"],
-            paraphrases=Texts(tensors["paraphrases"].long()) if "paraphrases" in tensors else None,
-            ranking=tensors["ranking"].long() if "ranking" in tensors else None,
             index=tensors["index"],
+            votes=empty.scatter_add(1, classes, torch.ones_like(values))[:, 1:],
+            columns=batched(tensors, self.columns),
         )
 
     def batch(self, rows: np.ndarray, device: torch.device) -> Batch:
-        return self._batch(sent(staged(self.gather(rows), device), device))
+        return self.assemble(sent(staged(self.gather(rows), device), device))
 
     def stream(self, batches: Iterable[np.ndarray], device: torch.device) -> Iterator[Batch]:
-        return map(self._batch, self._streamed(batches, device))
+        return map(self.assemble, self.tensors(batches, device))

@@ -1,9 +1,9 @@
 """Gathering images from the memory-mapped features, and moving arrays to the device ahead of the step."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ from unprior.store.features import Features
 from unprior.train.batches import Images
 
 Arrays = dict[str, np.ndarray]
-Tensors = dict[str, Tensor]
+Tensors = dict[str, Any]
+"""Tensors; text stays on the host, in its arrays."""
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -24,15 +25,15 @@ _ROWS_IN_A_COPY = 1 << 15
 
 def staged(arrays: Arrays, device: torch.device) -> Tensors:
     """Host tensors; for a GPU, in pinned memory, from which a copy does not make the host wait."""
-    tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
-    if device.type != "cuda":
-        return tensors
-    with torch.cuda.device(device):  # a new thread would otherwise open the first GPU too
-        return {name: one.pin_memory() for name, one in tensors.items()}
+    tensors = {name: torch.from_numpy(values) for name, values in arrays.items() if values.dtype != object}
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # a new thread would otherwise open the first GPU too
+            tensors = {name: one.pin_memory() for name, one in tensors.items()}
+    return arrays | tensors
 
 
-def sent(tensors: Mapping[str, Tensor], device: torch.device) -> Tensors:
-    return {name: one.to(device, non_blocking=True) for name, one in tensors.items()}
+def sent(tensors: Tensors, device: torch.device) -> Tensors:
+    return {name: one.to(device, non_blocking=True) if torch.is_tensor(one) else one for name, one in tensors.items()}
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

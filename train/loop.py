@@ -10,16 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from unprior.eval.scoring import SCORERS, Scorer
+from unprior.eval.summary import headline
 from unprior.eval.vqa import Metrics
-from unprior.store.errors import UserError
-from unprior.store.files import write_bytes
-from unprior.store.progress import progress, say
 from unprior.store.runs import EPOCHS_FILE
 from unprior.train.checkpoint import Checkpoint, Epoch, chosen
 from unprior.train.examples import Examples
 from unprior.train.preparation import Training
 from unprior.train.selection import Selection
 from unprior.train.step import Step
+from unprior.train.trackers import tracking
+from unprior.userio.errors import UserError
+from unprior.userio.files import write_bytes
+from unprior.userio.progress import progress, say
 
 _STEPS_BETWEEN_CHECKS = 50  # reading a loss makes the host wait for a GPU
 
@@ -29,7 +31,7 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
 
     Under torchrun only the first process evaluates and writes, and only its result counts.
     """
-    settings, model, processes = training.config.loop, training.predictor.model, training.processes
+    settings, processes = training.config.loop, training.processes
     step = Step(training.predictor, training.method, settings, processes)
     checkpoint = Checkpoint(folder, step)
     checkpoint.resume()
@@ -42,21 +44,39 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
     val_scorer = scorer(training.val.questions) if len(training.val) else None
     test_scorer = scorer(training.test.questions) if score_test and training.test.questions.has_answers else None
 
-    with progress(label, settings.epochs * len(training.train), done * len(training.train)) as advance:
+    last_phase = training.config.method_settings.last_phase(settings.epochs)
+    with (
+        torch.cuda.device(training.predictor.device if training.predictor.device.type == "cuda" else -1),
+        progress(label, settings.epochs * len(training.train), done * len(training.train)) as advance,
+        tracking(settings.log if processes.writes else (), folder, training.config.table()) as trackers,
+    ):
         for epoch in range(done + 1, settings.epochs + 1):
+            if settings.patience and _is_spent(training, checkpoint.history, last_phase):
+                say(f"Stopping: {settings.patience} epochs have brought no better rating.")
+                break
             losses = train_epoch(training, step, epoch, advance)
             if processes.writes:
                 val, val_scores = _evaluate(training, training.val, val_scorer)
                 test, _ = _evaluate(training, training.test, test_scorer)
                 record = Epoch(epoch, settings.learning_rate(epoch), losses, selection.rating(val_scores), val, test)
-                checkpoint.add(record, model)
+                checkpoint.add(record)
                 _log(folder, checkpoint.history)
+                for write in trackers:
+                    write(epoch, _figures(record))
                 say(_line(record, settings.epochs, selection.rule))
     if processes.writes:
         _log(folder, checkpoint.history)
-        model.load_state_dict(checkpoint.best)
+        training.predictor.restore(checkpoint.best)
         say(f"Kept epoch {chosen(checkpoint.history).epoch} (select = {selection.rule}).")
     return checkpoint.history
+
+
+def _is_spent(training: Training, history: list[Epoch], last_phase: int) -> bool:
+    """Whether patience has run out. The first process has the ratings, and tells the others."""
+    rated = [epoch for epoch in history[last_phase - 1 :] if epoch.rating is not None and training.processes.writes]
+    waited = rated[-1].epoch - max(rated, key=lambda epoch: epoch.rating or 0).epoch if rated else 0
+    training.processes.add_up([told := torch.tensor(waited, device=training.predictor.device)])
+    return int(told) >= training.config.loop.patience
 
 
 def train_epoch(training: Training, step: Step, epoch: int, advance: Callable[[int], None]) -> dict[str, float]:
@@ -65,22 +85,27 @@ def train_epoch(training: Training, step: Step, epoch: int, advance: Callable[[i
     # All chance in an epoch comes from the seed and the epoch's number, which is what makes a resume exact.
     random = np.random.default_rng([settings.seed, epoch])
     torch.manual_seed(int(random.integers(2**63)) + processes.rank)
-    step.start_epoch(epoch)
+    take_step = step.of_epoch(training.train, epoch)
     order = training.method.order(training.train, random)
     # A last batch is dropped if it leaves a process one sample, which has no batch statistics.
     starts = range(0, len(order) + 1 - 2 * processes.size, settings.batch_size)
     whole = [order[start : start + settings.batch_size] for start in starts]
-    own = training.train.stream((rows[processes.rank :: processes.size] for rows in whole), training.predictor.device)
+    own = training.train.tensors((rows[processes.rank :: processes.size] for rows in whole), training.predictor.device)
     totals: dict[str, Tensor] = {}
-    for number, (rows, batch) in enumerate(zip(whole, own, strict=True), 1):
-        losses = step(batch, epoch, len(batch.answer) / len(rows))
+    steps = np.bincount(
+        np.arange(len(whole)) // settings.accumulate, list(map(len, whole))
+    ).tolist()  # the samples of each
+    for number, (rows, tensors) in enumerate(zip(whole, own, strict=True), 1):
+        step.set_rate(settings.learning_rate(epoch, (number - 0.5) / len(whole)))
+        is_last = number % settings.accumulate == 0 or number == len(whole)
+        losses = take_step(tensors, len(tensors["answer"]) / steps[(number - 1) // settings.accumulate], is_last)
         totals |= {name: totals.get(name, 0) + loss for name, loss in losses.items()}
         if number % _STEPS_BETWEEN_CHECKS == 0 or number == len(whole):
             _check_finite({f"the loss {name!r}": loss for name, loss in totals.items()}, epoch, number)
         advance(len(rows))
     _check_finite({"a weight": nn.utils.get_total_norm(step.trained.parameters(), math.inf)}, epoch, len(whole))
     processes.add_up(totals.values())
-    return {name: float(total) / len(whole) for name, total in totals.items()}
+    return {name: float(total) / len(steps) for name, total in totals.items()}
 
 
 def _check_finite(values: dict[str, Tensor], epoch: int, step: int) -> None:
@@ -102,6 +127,12 @@ def _evaluate(training: Training, examples: Examples, scorer: Scorer | None) -> 
 
 def _log(folder: Path, history: list[Epoch]) -> None:
     write_bytes(folder / EPOCHS_FILE, msgspec.json.Encoder().encode_lines(history))
+
+
+def _figures(record: Epoch) -> dict[str, float]:
+    """Test stays out: it should not be watched."""
+    val = {f"val/{name}": value for name, value in headline(record.val).items()} if record.val else {}
+    return {"lr": record.lr} | {f"loss/{name}": value for name, value in record.losses.items()} | val
 
 
 def _line(record: Epoch, epochs: int, rule: str) -> str:

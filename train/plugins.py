@@ -1,17 +1,21 @@
-"""Models and methods of a user's own, named `module:Name`.
+"""Models, methods and stages of a user's own, named `module:Name`.
 
 Importing one runs its code, so only `admit` imports, and only what the user typed is admitted: never a name that
 comes from a dataset or a run, which may be someone else's.
 """
 
 import sys
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from unprior.store.errors import UserError
+from unprior.userio.errors import UserError
+from unprior.userio.files import checksum, digest
 
 admitted: dict[str, Any] = {}
+searched: list[str] = []
+"""The folders that were added to `sys.path` for them."""
 
 
 def is_plugin(name: object) -> bool:
@@ -22,8 +26,19 @@ def admit(name: object, *folders: Path) -> None:
     """Import the class, if `name` is of that form. Its module may also be in the working folder, or in `folders`."""
     if not is_plugin(name):
         return
-    sys.path += [path for folder in (*folders, Path()) if (path := str(folder.absolute())) not in sys.path]
+    paths = [str(folder.absolute()) for folder in (*folders, Path())]
+    for known in (sys.path, searched):
+        known += [path for path in paths if path not in known]
     try:
         admitted[str(name)] = resolve_name(str(name))
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(f"{name} cannot be imported: {error}. The form is module:Name, as in my_models:Big.") from None
+
+
+@cache
+def source_hash(own: Any) -> str:
+    """Of the files that define a user's class and its bases, and of its `revision`, which stands for all other code."""
+    modules = [sys.modules[base.__module__] for base in own.__mro__]
+    theirs = [one for one in modules if one.__name__.partition(".")[0] not in ("unprior", "torch")]
+    files = [Path(path) for one in theirs if (path := getattr(one, "__file__", None))]
+    return digest([getattr(own, "revision", 1), *(checksum(path) for path in files if path.is_file())])

@@ -1,5 +1,6 @@
 """A model with its vocabularies: saved, loaded, and asked."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
+import msgspec
 import numpy as np
 import torch
 from safetensors import SafetensorError
@@ -15,19 +17,21 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from unprior.eval.predictions import Predictions
-from unprior.store.card import CARD_FILE, Card, read_card
-from unprior.store.errors import UserError
+from unprior.store.card import CARD_FILE, Card, Sizes, read_card
 from unprior.store.features import Features
-from unprior.store.files import replacing, write_json
-from unprior.store.settings import parse_settings
 from unprior.train.batches import Images, Texts
 from unprior.train.catalogue import component
 from unprior.train.devices import choose_device, choose_dtype
 from unprior.train.examples import Examples
+from unprior.train.methods.base import Head
 from unprior.train.models.base import Model, Output
+from unprior.userio.errors import UserError, examples
+from unprior.userio.files import replacing, write_json
+from unprior.userio.settings import Table, parse_settings
 
 WEIGHTS_FILE = "weights.safetensors"
 TOP_ANSWERS = 5
+_HEAD = "method/"
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
@@ -52,23 +56,62 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 
 class Predictor:
     def __init__(self, card: Card, device: str = "auto", precision: str = "float32") -> None:
-        """A model with fresh weights."""
+        """A model with fresh weights, drawn from the card's seed."""
         chosen = component(card.task, "model", card.model)
         self.card, self.device = card, choose_device(device)
         self.dtype = choose_dtype(precision, self.device)
-        self.model: Model = chosen.load()(parse_settings(card.settings, chosen.settings, "train"), card.sizes)
+        settings = parse_settings(card.settings, chosen.settings, "train")
+        self.reads = settings.reads(1)
+        torch.manual_seed(card.seed)
+        self.model: Model = chosen.load()(settings, card.sizes)
         self.model.to(self.device)
+        self.head: Head | None = None
+        if card.head:
+            self.add_head(card.head, card.sizes)
+
+    def add_head(self, head: tuple[str, Table], sizes: Sizes) -> Head:
+        method = component(self.card.task, "method", head[0])
+        self.card = msgspec.structs.replace(self.card, head=head, sizes=sizes)
+        self.head = method.load().head_kind(parse_settings(head[1], method.settings, "train"), sizes).to(self.device)
+        return self.head
 
     @classmethod
     def load(cls, folder: Path, device: str = "auto") -> Self:
         """The trained model of a run, or of a `teacher` artifact."""
-        predictor = cls(read_card(folder), device)
-        predictor.model.load_state_dict(load_tensors(folder / WEIGHTS_FILE))
+        with torch.random.fork_rng(devices=[]):  # the caller's own random numbers go on as they were
+            predictor = cls(read_card(folder), device)
+        if changed := dict(predictor.card.frozen.items() - predictor.frozen().items()):
+            raise UserError(
+                f"{folder} was trained with other frozen weights than the model now has: {examples(changed)}"
+            )
+        try:
+            predictor.restore(load_tensors(folder / WEIGHTS_FILE))
+        except RuntimeError as error:
+            raise UserError(f"{folder} does not fit the code of {predictor.card.model} as it is now. {error}") from None
         return predictor
+
+    def frozen(self) -> dict[str, str]:
+        """The checksum of each weight that is not trained."""
+        return {
+            name: hashlib.sha256(weight.cpu().flatten().view(torch.uint8).numpy().data).hexdigest()
+            for name, weight in self.model.named_parameters(remove_duplicate=False)
+            if not weight.requires_grad
+        }
+
+    def weights(self) -> dict[str, Tensor]:
+        """All that is saved."""
+        own = {name: one for name, one in self.model.state_dict().items() if name not in self.card.frozen}
+        return own | (self.head.state_dict(prefix=_HEAD) if self.head else {})
+
+    def restore(self, weights: Mapping[str, Tensor]) -> None:
+        own, weights = self.model.state_dict(), dict(weights)
+        if self.head:
+            self.head.load_state_dict({name: weights.pop(_HEAD + name) for name in self.head.state_dict()})
+        self.model.load_state_dict({name: own[name] for name in self.card.frozen} | weights)
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD_FILE, self.card)
-        save_tensors(folder / WEIGHTS_FILE, self.model.state_dict())
+        save_tensors(folder / WEIGHTS_FILE, self.weights())
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
@@ -87,7 +130,8 @@ class Predictor:
     @torch.no_grad()
     def output(self, images: Images, questions: Texts) -> Output:
         with self.autocast():
-            return self.model.eval()(images, questions)
+            output = self.model.eval()(images, questions)
+            return self.head.eval()(output, images) if self.head else output
 
     def predict(
         self, examples: Examples, batch_size: int = 256, advance: Callable[[int], None] = lambda _: None

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from unprior.store.progress import silenced
 from unprior.train.devices import choose_device
+from unprior.userio.progress import silenced
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -59,11 +59,9 @@ class Processes:
             torch.distributed.barrier()
 
     def add_up(self, tensors: Iterable["Tensor"]) -> None:
-        """Replace each tensor by its sum over the processes, in one exchange."""
-        if self.size > 1 and (parts := list(tensors)):
+        """Replace each tensor by its sum over the processes."""
+        if self.size > 1:
             import torch
 
-            joined = torch.cat([part.flatten() for part in parts])
-            torch.distributed.all_reduce(joined)
-            for part, total in zip(parts, joined.split([part.numel() for part in parts]), strict=True):
-                part.copy_(total.view_as(part))
+            for tensor in tensors:
+                torch.distributed.all_reduce(tensor)

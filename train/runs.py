@@ -6,15 +6,15 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import SCORERS
+from unprior.eval.swaps import other_images
 from unprior.eval.vqa import Metrics
 from unprior.store import locks
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
-from unprior.store.errors import UserError
-from unprior.store.files import FORMAT, read_json, write_json
-from unprior.store.progress import say
 from unprior.store.runs import METRICS_FILE, RUN_FILE, RunRecord, read_run, remember_run
 from unprior.store.store import Store
 from unprior.train.catalogue import TASKS
@@ -22,6 +22,10 @@ from unprior.train.config import Config, resolve
 from unprior.train.evaluation import write_split_results
 from unprior.train.plugins import admit
 from unprior.train.processes import Processes
+from unprior.train.trackers import check_trackers
+from unprior.userio.errors import UserError
+from unprior.userio.files import FORMAT, read_json, write_json
+from unprior.userio.progress import say
 
 
 def plan_run(dataset: Dataset, overrides: Mapping[str, Any]) -> tuple[Config, RunRecord]:
@@ -29,9 +33,12 @@ def plan_run(dataset: Dataset, overrides: Mapping[str, Any]) -> tuple[Config, Ru
     for key in ("model", "method"):
         admit(overrides.get(key))
     config = resolve(dataset.task, TASKS[dataset.task].defaults_for(dataset.stages), dataset.train, overrides)
+    if dataset.samples.train == 0:
+        raise UserError(f"{dataset.name!r} has only test questions. Score a run on it: unprior eval RUN --dataset NAME")
+    check_trackers(config.loop.log)
     stages = dataset.require(dataset.with_coverage(config.stages()), f"{config.model} with {config.method}")
     names = (dataset.name, dataset.task, config.model, config.method)
-    return config, RunRecord(FORMAT, *names, config.table(), stages, dataset.skip_missing, dataset.note)
+    return config, RunRecord(FORMAT, *names, config.table(), stages, dataset.skip_missing, dataset.note, config.code())
 
 
 def train(
@@ -45,14 +52,15 @@ def train(
     config, record = plan_run(dataset, overrides or {})
     folder, processes = out or record.default_folder(), Processes.of_torchrun()
     with store.in_use():
-        artifacts = record.open_stages(store)
+        for stage in record.stages.values():
+            store.open(stage)
         _check_folder(folder, record)
         store.remember_run(folder)
         if (folder / METRICS_FILE).exists():
             say(f"{folder} is already trained.")
         else:
             with _claimed(folder) if processes.writes else nullcontext(), processes.joined(config.loop.device):
-                _train(Corpus(artifacts, dataset.skip_missing), config, record, folder, processes)
+                _train(store.corpus(record.stages, dataset.skip_missing), config, record, folder, processes)
     if remember:
         remember_run(folder)
     return folder, read_json(folder / METRICS_FILE, dict[str, Any])
@@ -77,6 +85,8 @@ def _check_folder(folder: Path, record: RunRecord) -> None:
 
 
 def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, processes: Processes) -> None:
+    import torch
+
     from unprior.train.checkpoint import chosen
     from unprior.train.loop import fit
     from unprior.train.preparation import prepare
@@ -88,14 +98,19 @@ def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, proc
     if not processes.writes:
         return
     training.predictor.save(folder)
+    predictor, kept, test = training.predictor, chosen(history), training.test.questions
+    predictor.dtype = torch.float32  # as when it is loaded, so that the saved predictions are those that it gives then
     for split, examples in {"val": training.val, "test": training.test}.items():
         if len(examples):
-            predictions = training.predictor.predict(examples, config.loop.batch_size)
+            predictions = predictor.predict(examples, config.loop.batch_size)
             predictions.save(Predictions.path(folder, split))
+            if examples.questions.has_answers:
+                answers = predictions.answers(predictor.card.answers)
+                scored = SCORERS[config.task](examples.questions).metrics(answers, predictions.value)
+                history[kept.epoch - 1] = kept = msgspec.structs.replace(kept, **{split: scored})
             if split == "test":
-                write_split_results(folder, split, predictions, training.predictor.card.answers)
+                write_split_results(folder, split, predictions, predictor.card.answers)
 
-    kept, test = chosen(history), training.test.questions
     metrics: Metrics = {"epoch": kept.epoch, "val": kept.val, "test": kept.test, "last": history[-1].test}
     metrics |= {"best_on_test": None, "best_on_test_epoch": None}
     if test.has_answers:
@@ -103,4 +118,12 @@ def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, proc
         metrics |= {"best_on_test": luckiest.test, "best_on_test_epoch": luckiest.epoch}
         scorer = SCORERS[config.task](test)
         metrics |= {name: scorer.metrics(training.prior.floor(name, test)) for name in config.answers.floors}
+        if (others := other_images(training.test.image_rows)) is not None:
+            training.test.image_rows = others
+            predictions = predictor.predict(training.test, config.loop.batch_size)
+        metrics["swapped"] = (
+            scorer.metrics(predictions.answers(predictor.card.answers), predictions.value)
+            if others is not None or not corpus.features
+            else None
+        )
     write_json(folder / METRICS_FILE, metrics)  # last, because it marks the run as finished

@@ -1,10 +1,11 @@
 """The settings of the training loop. Models and methods add their own to the same table."""
 
+import math
 from typing import Annotated, Literal
 
 import msgspec
 
-from unprior.store.settings import Device, Natural, Positive, Seed, Settings, Weight
+from unprior.userio.settings import Device, Natural, Positive, Seed, Settings, Weight
 
 
 class LoopSettings(Settings, frozen=True):
@@ -12,6 +13,12 @@ class LoopSettings(Settings, frozen=True):
     epochs: Positive = 30
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 256
     lr: Annotated[float, msgspec.Meta(gt=0)] = 1e-3
+    optimizer: Literal["adam", "adamw", "adamax"] = "adam"
+    weight_decay: Weight = 0.0
+    accumulate: Positive = 1
+    """How many batches make one step."""
+    schedule: Literal["steps", "cosine"] = "steps"
+    """`cosine` rises from 0 over `warmup_epochs` and then falls to 0, batch by batch."""
     lr_steps: tuple[int, ...] = (10, 15, 20, 25)
     """The rate is multiplied by `lr_decay` after each of these epochs."""
     lr_decay: Weight = 0.5
@@ -21,21 +28,30 @@ class LoopSettings(Settings, frozen=True):
     clip: Weight = 0.25
     """The largest norm of the gradient; 0 turns clipping off."""
     select: Literal["balanced", "val", "last"] = "balanced"
+    patience: Natural = 0
+    """Stop after this many epochs of the method's last phase without a better rating; 0 never stops."""
+    log: tuple[Literal["tensorboard", "wandb"], ...] = ()
     use_val: bool = False
     fraction: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     device: Device = "auto"
     fast: bool = False
-    """The GPU path. It is the default for the three settings below, which switch its parts."""
-    precision: Literal["float32", "mixed", "bfloat16", "float16"] | None = None
-    """`mixed` is bfloat16 or, on a card without it, float16 with loss scaling."""
+    """Turns on `precision`, `compile` and `resident`. On a GPU, all but `compile` are on without it."""
+    precision: Literal["auto", "float32", "mixed", "bfloat16", "float16"] | None = None
+    """`mixed` is bfloat16 or, on a card without it, float16 with loss scaling; `auto` is that where it is fast."""
     compile: bool | Literal["graphs"] | None = None
-    """`torch.compile` on fixed shapes; "graphs" also replays CUDA graphs."""
+    """`torch.compile` on fixed shapes; "graphs" also turns on `replay`."""
+    replay: bool | None = None
+    """Record a step as a CUDA graph once an epoch, and replay it. By default for built-in models and methods."""
     resident: bool | None = None
     """Keep the features on the device where they fit."""
+
+    added = ("optimizer", "weight_decay", "accumulate", "schedule", "patience", "log", "replay")
 
     def __post_init__(self) -> None:
         if self.use_val and self.select != "last":
             raise ValueError('use_val = true leaves no val to choose an epoch by, so it requires select = "last"')
+        if self.patience and self.select == "last":
+            raise ValueError('patience goes by val, which select = "last" does not look at')
 
     @property
     def number_format(self) -> str:
@@ -49,8 +65,12 @@ class LoopSettings(Settings, frozen=True):
     def is_resident(self) -> bool:
         return self.fast if self.resident is None else self.resident
 
-    def learning_rate(self, epoch: int) -> float:
-        """The rate of an epoch, counting from 1."""
+    def learning_rate(self, epoch: int, done: float = 0.5) -> float:
+        """The rate in an epoch, counting from 1, when that share of it is `done`."""
+        if self.schedule == "cosine":
+            now, rising = epoch - 1 + done, min(self.warmup_epochs, self.epochs - 1)
+            fallen = (1 + math.cos(math.pi * (now - rising) / (self.epochs - rising))) / 2
+            return self.lr * (now / rising if now < rising else fallen)
         start, end = self.warmup
         risen = min(1.0, (epoch - 1) / (self.warmup_epochs - 1)) if self.warmup_epochs > 1 else 1.0
         return self.lr * (start + (end - start) * risen) * self.lr_decay ** sum(epoch > step for step in self.lr_steps)
@@ -60,5 +80,9 @@ class ComponentSettings(Settings, frozen=True):
     """The settings of a model or a method."""
 
     def reads(self, epochs: int) -> tuple[str, ...]:
-        """The stages that it needs, besides `questions` and `split`."""
+        """The stages that it needs, besides `questions` and `split`; or single columns, as `stage.column`."""
         return ()
+
+    def last_phase(self, epochs: int) -> int:
+        """The epoch from which its losses stay the same."""
+        return 1

@@ -1,6 +1,7 @@
 """What a model is trained to answer: the answer vocabulary, and each question's targets."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -9,9 +10,9 @@ import numpy as np
 from unprior.eval.answers import normalise
 from unprior.eval.prior import spellings
 from unprior.eval.vqa import min3_score, official_score
-from unprior.store.errors import UserError
 from unprior.store.questions import Questions
-from unprior.store.settings import Positive, Settings
+from unprior.userio.errors import UserError
+from unprior.userio.settings import Positive, Settings
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,16 @@ class Targets:
     """(questions, annotators): the soft target of that answer."""
     answer: np.ndarray
     """(questions,): the paper's x, the answer in the vocabulary that most people gave; -1 if there is none."""
+    names: Sequence[str] = ()
+    """The vocabulary."""
+
+
+def agreeing(classes: np.ndarray) -> np.ndarray:
+    """For each annotator's answer, how many in its row are the same. All pairs at once would square memory."""
+    counts = np.zeros(classes.shape, dtype=np.int32)
+    for column in classes.T:
+        counts += classes == column[:, None]
+    return counts
 
 
 class AnswerSettings(Settings, frozen=True):
@@ -60,13 +71,13 @@ class VqaAnswers(AnswerSettings, frozen=True):
 
         given = questions.answers >= 0
         classes = np.where(given, classes_of(questions.answer_texts)[questions.answers], -1)
-        votes = (classes[:, :, None] == classes[:, None, :]).sum(axis=2, dtype=np.int32) * (classes >= 0)
+        votes = agreeing(classes) * (classes >= 0)
         score = official_score if self.targets == "official" else min3_score
         # A tie goes to the source's majority answer, and failing that to the first in the vocabulary.
         rank = (2 * votes + (classes == classes_of(questions.answer)[:, None])) * len(vocabulary) - classes
         best = np.where(classes >= 0, rank, -1).argmax(axis=1)
         values = score(votes, given.sum(axis=1, keepdims=True)).astype(np.float32)
-        return Targets(classes, values, classes[np.arange(len(classes)), best])
+        return Targets(classes, values, classes[np.arange(len(classes)), best], vocabulary)
 
 
 class CountAnswers(AnswerSettings, frozen=True):
@@ -79,4 +90,4 @@ class CountAnswers(AnswerSettings, frozen=True):
 
     def encode(self, questions: Questions, vocabulary: list[str]) -> Targets:
         classes = questions.answers.astype(np.int64)
-        return Targets(classes, np.ones(classes.shape, dtype=np.float32), classes[:, 0])
+        return Targets(classes, np.ones(classes.shape, dtype=np.float32), classes[:, 0], vocabulary)

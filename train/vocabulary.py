@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from unprior.eval.answers import normalise
 from unprior.eval.text import MAX_TOKENS, tokenise
 from unprior.store.corpus import Corpus
 from unprior.store.tables import read_table
@@ -23,23 +24,27 @@ def words_of(questions: Iterable[str]) -> set[str]:
 
 def read_vectors(folder: Path, wanted: set[str]) -> tuple[dict[str, np.ndarray], int]:
     """The vectors of those `wanted` words that a `vectors` or `skipthought` artifact has, and their width."""
-    table = read_table(folder)
+    table = read_table(folder, "word", "vector")
     found = {word: table["vector"][row].copy() for row, word in enumerate(table["word"].tolist()) if word in wanted}
     return found, table["vector"].shape[1] or WORD_WIDTH
 
 
-def choose_words(corpus: Corpus, rows: np.ndarray) -> tuple[list[str], dict[str, np.ndarray], int]:
+def choose_words(
+    corpus: Corpus, rows: np.ndarray, reads: Iterable[str] | None = None, answers: Iterable[str] = ()
+) -> tuple[list[str], dict[str, np.ndarray], int]:
     """The vocabulary for training on `rows`, with the pretrained vectors that there are, and their width.
 
-    It has the words of those questions and their paraphrases, and those of val and test that have a vector.
+    It has the words of those questions and of the columns that are read, and those of val and test that have a vector.
+    The vectors also cover `answers`, under their normalised spelling.
     """
     trained = words_of(corpus.questions.question[rows].tolist())
-    if "paraphrases" in corpus.artifacts:
-        trained |= words_of(corpus.column("paraphrases", "paraphrase", rows).tolist())
+    for kind, values in corpus.columns(corpus.artifacts if reads is None else reads, rows).values():
+        if kind.has_words:
+            trained |= words_of(values.ravel().tolist())
     if not (source := corpus.artifacts.get("vectors") or corpus.artifacts.get("skipthought")):
         return [*SPECIAL_WORDS, *sorted(trained)], {}, WORD_WIDTH
     held_out = words_of(corpus.questions.question[corpus.rows("val", "test")].tolist())
-    vectors, width = read_vectors(source.path, trained | held_out | {SKIPTHOUGHT_UNKNOWN})
+    vectors, width = read_vectors(source.path, trained | held_out | {SKIPTHOUGHT_UNKNOWN, *map(normalise, answers)})
     return [*SPECIAL_WORDS, *sorted(trained | (held_out & set(vectors)))], vectors, width
 
 

@@ -6,13 +6,17 @@ The names below are the Python API; see docs/python.md. Each is imported on firs
 from importlib import import_module
 from typing import Any
 
+from unprior import moves as moves
+
 __version__ = "0.1.0"
 
 _MODULES = {
     "api": ("open_dataset", "QuestionDataset", "ddg_loss", "paraphrase"),
     "asking": ("load_run", "Run", "Answer"),
+    "augment.columns": ("ColumnStage",),
+    "userio.settings": ("StageSettings",),
     "store.card": ("Sizes",),
-    "store.errors": ("UserError",),
+    "userio.errors": ("UserError",),
     "train.batches": ("Batch", "Images", "Texts"),
     "train.methods.base": ("Method",),
     "train.methods.settings": ("MethodSettings",),

@@ -10,8 +10,8 @@ from cyclopts import App, CycloptsError, Parameter
 
 from unprior import __version__
 from unprior.commands import building, looking, sharing, training
-from unprior.store.errors import NO_ROOM, UserError
-from unprior.store.progress import say
+from unprior.userio.errors import NO_ROOM, UserError
+from unprior.userio.progress import say
 
 app = App(
     name="unprior",
@@ -24,6 +24,7 @@ app = App(
 
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(building.demo, building.augment, training.train, training.evaluate, training.score, training.sweep),
+    training.compare,
     *(looking.ls, looking.show, looking.report, looking.ask),
     *(sharing.push, sharing.pull, sharing.verify, sharing.gc, sharing.export),
 )

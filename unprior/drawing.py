@@ -5,12 +5,12 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from unprior.augment.extraction import find_photos
-from unprior.augment.readers.photos import open_photo
-from unprior.store.errors import UserError
-from unprior.store.files import replacing
+from unprior.augment.features.extraction import find_photos
+from unprior.augment.features.photos import open_photo
 from unprior.store.images import find_image
-from unprior.store.settings import SourceFile
+from unprior.userio.errors import UserError
+from unprior.userio.files import replacing
+from unprior.userio.settings import SourceFile
 
 _SIDE = 640
 _COLOUR = (255, 64, 0)

@@ -1,6 +1,5 @@
 """What the commands print on standard output: tables for people, JSON for programs."""
 
-import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ from unprior.eval.summary import FLOORS, headline
 from unprior.tabulating import as_text, printable
 
 if TYPE_CHECKING:
+    from unprior.eval.comparison import Comparison
     from unprior.flows.augment import Report
 
 
@@ -37,7 +37,7 @@ def print_report(report: "Report") -> None:
         ("stage", "status", "version", "seconds"),
         [(name, stage.status, stage.version, stage.seconds) for name, stage in report.stages.items()],
     )
-    if rows := report.samples.rows():
+    if rows := report.samples.rows([name for name, stage in report.stages.items() if stage.version]):
         print()
         print_table(("samples", "count"), rows)
 
@@ -62,11 +62,25 @@ def print_training(run: object, metrics: Mapping[str, Any], note: str) -> None:
         {
             f"val, epoch {metrics['epoch']} (kept)": metrics["val"],
             f"test, epoch {metrics['epoch']} (kept)": metrics["test"],
+            "test, with another image": metrics.get("swapped"),
             "test, last epoch": metrics["last"],
             f"test, its best epoch, {metrics['best_on_test_epoch']} (optimistic)": metrics["best_on_test"],
             **{f"test, {label} (no training)": metrics.get(key) for key, label in FLOORS.items()},
         }
     )
+    if metrics["test"] and metrics["test"]["accuracy"] < (metrics.get("prior") or {}).get("accuracy", 0):
+        print("\nOn test, this run scores below the prior, which answers from the question's type alone.")
+
+
+def print_comparison(found: "Comparison") -> None:
+    rows = {"all": (found.difference, found.interval)}
+    rows |= {kind: (one, found.intervals_by_answer_type[kind]) for kind, one in found.by_answer_type.items()}
+    print_table(("answers", "difference", "95% from", "to"), [(kind, one, *ends) for kind, (one, ends) in rows.items()])
+    low, high = found.interval
+    verdict = "a gain" if low > 0 else "a loss" if high < 0 else "within the noise"
+    print(f"\n{found.accuracy:.2f} against {found.against:.2f} on {found.questions:,} questions: {verdict}.")
+    if min(found.runs) < 2:
+        print("With one run on a side, the interval leaves out how much a seed changes. Train more seeds.")
 
 
 def print_contents(root: object, datasets: Sequence[Mapping[str, Any]], artifacts: Sequence[Mapping[str, Any]]) -> None:
@@ -98,10 +112,11 @@ def print_rows(records: Sequence[Mapping[str, Any]]) -> None:
     """A block for each question: a table would be too wide to read."""
     for record in records:
         lines = [f"{record['question_id']}  {record['split'] or ''}  image {record['image']}"]
-        lines += [f"  {name:<11} {record[name]}" for name in ("question", "answer", "concept") if record.get(name)]
-        if "paraphrase" in record:
-            rating = "" if math.isnan(record["similarity"]) else f", {record['similarity']:.2f}"
-            lines.insert(2, f"  paraphrase  {record['paraphrase']}  ({record['route']}{rating})")
-        if regions := record.get("regions"):
-            lines.append(f"  regions     {' '.join(map(str, regions[:10]))}{' ...' * (len(regions) > 10)}")
+        for name, value in list(record.items())[3:]:
+            if isinstance(value, list):
+                value = (" | " if all(isinstance(one, str) for one in value) else " ").join(
+                    map(str, value[:10])
+                ) + " ..." * (len(value) > 10)
+            if value is not None and value == value:  # an unknown number is NaN
+                lines.append(f"  {name:<11} {value}")
         print("\n".join(map(printable, lines)))

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
+from itertools import repeat
 
 Cells = Sequence[Sequence[str]]
 """The header, and then the rows."""
 
-_NUMBER = re.compile(r"-?[\d,.]+( ± [\d.]+)?|-|")
+_NUMBER = re.compile(r"[+-]?[\d,.]+( ± [\d.]+| \([+-][\d.]+ to [+-][\d.]+\))?|-|")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 
@@ -33,7 +34,7 @@ def _numeric(cells: Cells) -> list[bool]:
 def as_text(cells: Cells) -> str:
     """Aligned, numbers to the right. It is never wrapped or cut."""
     columns = [
-        [(str.rjust if is_numeric else str.ljust)(printable(cell), max(map(len, column))) for cell in column]
+        list(map(str.rjust if is_numeric else str.ljust, map(printable, column), repeat(max(map(len, column)))))
         for column, is_numeric in zip(zip(*cells, strict=True), _numeric(cells), strict=True)
     ]
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
@@ -55,7 +56,8 @@ def as_csv(cells: Cells) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [
-            "'" * (cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)) + printable(cell)
+            "'" * (cell.lstrip().startswith(("=", "+", "-", "@")) and not (_NUMBER.fullmatch(cell) and "(" not in cell))
+            + printable(cell)
             for cell in row
         ]
         for row in cells

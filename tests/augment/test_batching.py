@@ -4,9 +4,9 @@ import torch
 from PIL import Image
 
 from unprior.augment.batching import BatchSize
-from unprior.augment.detector import Detector
-from unprior.augment.hub import Pretrained
-from unprior.store.errors import UserError
+from unprior.augment.features.encoders.detr import Detector
+from unprior.augment.hub import ModelFiles
+from unprior.userio.errors import UserError
 
 
 def test_a_batch_halves_for_good_when_memory_runs_out():
@@ -33,7 +33,7 @@ def test_a_batch_halves_for_good_when_memory_runs_out():
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 )
 def test_photos_get_the_same_features_in_batches_that_shrink_as_alone(device, monkeypatch):
-    detector = Detector(Pretrained.latest("facebook/detr-resnet-50"), size=64, regions=100, device=device)
+    detector = Detector(ModelFiles.latest("facebook/detr-resnet-50"), size=64, regions=100, device=device)
     random = np.random.default_rng(0)
     photos = [
         detector.resized(Image.fromarray(random.integers(255, size=(64, width, 3), dtype=np.uint8)))

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from worlds import write_csv, write_json
 
-from unprior.augment.concepts import concept, singular
-from unprior.augment.questions import CountQuestionSettings, read_questions
-from unprior.augment.split import CountSplitSettings, assign
-from unprior.store.errors import UserError
+from unprior.augment.questions.table import CountQuestionSettings, read_questions
+from unprior.augment.splits.assignment import CountSplitSettings, assign
+from unprior.augment.splits.concepts import concept, singular
 from unprior.store.images import match_images
+from unprior.userio.errors import UserError
 
 COLUMNS = {"question": "prompt", "answer": "truth", "image": "file_name"}
 

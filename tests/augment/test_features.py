@@ -10,18 +10,18 @@ import torch
 from PIL import Image
 from worlds import tsv_line
 
-from unprior.augment import features as stage
-from unprior.augment.detector import Detector, pool
-from unprior.augment.extraction import find_photos
-from unprior.augment.hub import Pretrained
-from unprior.augment.readers.photos import open_photo
-from unprior.augment.vectors import build_vectors
-from unprior.store.archives import Member
+from unprior.augment.features import imports as stage
+from unprior.augment.features.encoders.detr import Detector, pool
+from unprior.augment.features.extraction import find_photos
+from unprior.augment.features.photos import open_photo
+from unprior.augment.hub import ModelFiles
+from unprior.augment.text.vectors import build_vectors
 from unprior.store.artifacts import Artifact
-from unprior.store.errors import UserError
 from unprior.store.features import Features
-from unprior.store.settings import SourceFile
 from unprior.store.tables import read_table
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError
+from unprior.userio.settings import SourceFile
 
 VALUES = {name: np.random.default_rng(name).normal(size=(count, 6)) for name, count in ((7, 3), (12, 1), (3, 5))}
 LINES = [tsv_line(name, values) for name, values in VALUES.items()]
@@ -109,7 +109,7 @@ def test_pooling_is_the_mean_of_the_enlarged_map_over_the_box():
 
 
 def test_detr_finds_what_is_in_a_real_photo(real_data):
-    detect = Detector(Pretrained.latest("facebook/detr-resnet-50"), size=224, regions=36, device="cpu")
+    detect = Detector(ModelFiles.latest("facebook/detr-resnet-50"), size=224, regions=36, device="cpu")
     photo = open_photo(Member(real_data / "photos" / "photos.zip", "COCO_val2014_000000000283.jpg"))
     (regions,) = detect.detect([detect.resized(photo.resize((448, 448)))])
     assert (regions.features.shape, regions.size) == ((36, 2048 + 256), (448, 448))

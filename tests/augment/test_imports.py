@@ -29,7 +29,7 @@ def test_imported_files_take_the_place_of_the_stages_and_train_alike(unprior, re
     }
     assert unprior.json("train", "--store", "new")["metrics"] == expected
     assert {row["route"] for row in unprior.rows("--store", "new", "--split", "val")} == {"imported", "unchanged"}
-    assert "(imported)" in unprior.text("show", "--store", "new")
+    assert "route       imported" in unprior.text("show", "--store", "new")
     unprior.json("report", "tiny", "--store", "new")
 
 

@@ -13,14 +13,14 @@ import torch
 import zarr
 from worlds import tsv_line
 
-from unprior.augment.features import FeatureSettings, import_features
-from unprior.augment.layouts.tsv import parse_line
-from unprior.augment.readers.pickles import load_npy, load_npz, load_pickle, load_pth
-from unprior.store.archives import Member
+from unprior.augment.features.imports import FeatureSettings, import_features
+from unprior.augment.features.layouts.tsv import parse_line
 from unprior.store.artifacts import Artifact
-from unprior.store.errors import UserError
 from unprior.store.features import Features
-from unprior.store.settings import SourceFile
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError
+from unprior.userio.pickles import load_npy, load_npz, load_pickle, load_pth
+from unprior.userio.settings import SourceFile
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

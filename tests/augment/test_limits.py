@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from worlds import tsv_line
 
-from unprior.augment.features import import_features
-from unprior.augment.questions import QuestionSettings, read_questions
-from unprior.augment.readers.photos import open_photo
+from unprior.augment.features.imports import import_features
+from unprior.augment.features.photos import open_photo
+from unprior.augment.questions.table import QuestionSettings, read_questions
 from unprior.flows.recipe import load_recipe
-from unprior.store.archives import Member
-from unprior.store.errors import UserError
-from unprior.store.settings import SourceFile
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError
+from unprior.userio.settings import SourceFile
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 DEEP = "[" * 100_000 + "]" * 100_000

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unprior.augment.paraphrases import Paraphraser, ParaphraseSettings
-from unprior.augment.paraphrasing.guard import Guard
-from unprior.augment.paraphrasing.lexicons import Lexicon, PpdbLexicon
-from unprior.augment.paraphrasing.swaps import phrase_swaps, word_swaps
-from unprior.store.errors import UserError
+from unprior.augment.paraphrases.choice import Paraphraser, ParaphraseSettings
+from unprior.augment.paraphrases.guard import Guard
+from unprior.augment.paraphrases.lexicons import Lexicon, PpdbLexicon
+from unprior.augment.paraphrases.swaps import phrase_swaps, word_swaps
+from unprior.userio.errors import UserError
 
 
 @pytest.mark.parametrize(

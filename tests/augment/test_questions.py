@@ -7,8 +7,8 @@ import pyarrow.parquet
 import pytest
 from worlds import write_csv, write_json
 
-from unprior.augment.questions import QuestionSettings, read_questions
-from unprior.store.errors import UserError
+from unprior.augment.questions.table import QuestionSettings, read_questions
+from unprior.userio.errors import UserError
 
 ROWS = [
     ("a.jpg", "What is it, really?", "None"),

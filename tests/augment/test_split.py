@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from worlds import questions_from, write_csv
 
-from unprior.augment.questions import CountQuestionSettings, QuestionSettings, read_questions
-from unprior.augment.regrouping import choose_test_groups
-from unprior.augment.split import SCHEMES, CountSplitSettings, SplitSettings, assign
+from unprior.augment.questions.table import CountQuestionSettings, QuestionSettings, read_questions
+from unprior.augment.splits.assignment import SCHEMES, CountSplitSettings, SplitSettings, assign
+from unprior.augment.splits.regrouping import choose_test_groups
 from unprior.eval.answers import normalise
 from unprior.eval.prior import Prior
-from unprior.store.errors import UserError
+from unprior.userio.errors import UserError
 
 ROWS = [
     (image, f"How many {thing}?", str((image * 7 + len(thing)) % 5))

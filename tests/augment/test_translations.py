@@ -2,17 +2,17 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from unprior.augment import translations
-from unprior.augment.hub import Pretrained
-from unprior.augment.translations import DIRECTIONS, BackTranslator, TranslationSettings, build_translations
-from unprior.augment.translator import Translator
-from unprior.store.errors import UserError
+from unprior.augment.hub import ModelFiles
+from unprior.augment.paraphrases import translations
+from unprior.augment.paraphrases.translations import DIRECTIONS, BackTranslator, TranslationSettings, build_translations
+from unprior.augment.paraphrases.translator import Translator
+from unprior.userio.errors import UserError
 
 TEXTS = ["What color is the car?", "Is there a red bird?", "Is the plane in the picture green?"]
 
 
 def test_marian_decodes_as_transformers_does(marian, tmp_path):
-    translator = Translator(Pretrained(str(marian), "tiny", True), "en-fr", "float32", "cpu", tmp_path)
+    translator = Translator(ModelFiles(str(marian), "tiny", True), "en-fr", "float32", "cpu", tmp_path)
     tokenizer, model = AutoTokenizer.from_pretrained(marian), AutoModelForSeq2SeqLM.from_pretrained(marian)
     for text, (found,) in zip(TEXTS, translator.translate(TEXTS, 1, lambda _: None), strict=True):
         with torch.no_grad():
@@ -32,7 +32,7 @@ def test_marian_decodes_as_transformers_does(marian, tmp_path):
 def test_the_t5_pair_gives_five_candidates_through_each_language_whatever_the_batch(tmp_path):
     settings = TranslationSettings(models="t5", shortlist=0)
     translate = BackTranslator(
-        settings, {one: Pretrained.latest(name) for one, name in settings.model_names.items()}, tmp_path
+        settings, {one: ModelFiles.latest(name) for one, name in settings.model_names.items()}, tmp_path
     )
     question = "How many people are in the room?"
     (alone,) = translate([question])
@@ -52,7 +52,7 @@ def test_no_text_is_translated_twice_across_a_crash_or_an_earlier_artifact(maria
 
     def build(name, texts, earlier=()):
         (tmp_path / name).mkdir(exist_ok=True)
-        models = dict.fromkeys(DIRECTIONS, Pretrained(str(marian), "tiny", True))
+        models = dict.fromkeys(DIRECTIONS, ModelFiles(str(marian), "tiny", True))
         build_translations(
             texts, TranslationSettings(), models, tmp_path / name, tmp_path / f"{name}-shards", tmp_path, earlier
         )
@@ -71,11 +71,11 @@ def test_no_text_is_translated_twice_across_a_crash_or_an_earlier_artifact(maria
 
 def test_a_folder_that_is_no_model_is_named(tmp_path):
     with pytest.raises(UserError, match=f"{tmp_path} does not load"):
-        Translator(Pretrained(str(tmp_path), "x", True), "en-fr", "int8", "cpu", tmp_path / "cache")
+        Translator(ModelFiles(str(tmp_path), "x", True), "en-fr", "int8", "cpu", tmp_path / "cache")
 
 
 def test_a_shortlist_leaves_the_commonest_tokens_and_those_of_the_questions(tmp_path):
-    translator = Translator(Pretrained.latest("google/flan-t5-small"), "fr-en", "int8", "cpu", tmp_path)
+    translator = Translator(ModelFiles.latest("google/flan-t5-small"), "fr-en", "int8", "cpu", tmp_path)
 
     def back():
         return " ".join(translator.translate(["Quelle est la couleur du chien?"], 5, lambda _: None)[0])
@@ -91,7 +91,7 @@ def test_translating_leaves_torch_its_cores(marian, tmp_path):
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        Translator(Pretrained(str(marian), "tiny", True), "en-fr", "int8", "cpu", tmp_path).translate(
+        Translator(ModelFiles(str(marian), "tiny", True), "en-fr", "int8", "cpu", tmp_path).translate(
             TEXTS, 1, lambda _: None
         )
         assert torch.get_num_threads() == 3

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from worlds import write_csv, write_json
 
-from unprior.augment.questions import read_annotations
+from unprior.augment.questions.table import read_annotations
 from unprior.eval.counting import CountScorer
 
 

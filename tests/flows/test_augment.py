@@ -8,8 +8,8 @@ import pytest
 from worlds import build_marian, write_csv
 
 from unprior.augment import hub
-from unprior.augment.paraphrasing import wordnet
-from unprior.flows import input_stages
+from unprior.augment.paraphrases import wordnet
+from unprior.augment.splits import stage as split_stage
 from unprior.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -22,7 +22,7 @@ def append(name, text):
 
 
 def test_a_rerun_builds_nothing_even_from_another_folder_and_asks_no_hub(unprior, monkeypatch):
-    monkeypatch.setattr(hub.Pretrained, "latest", None)
+    monkeypatch.setattr(hub.ModelFiles, "latest", None)
     report = unprior.json("augment", "tiny.toml")
     assert {name: stage["status"] for name, stage in report["stages"].items()} == dict.fromkeys(STAGES, "cached")
     samples = report["samples"]
@@ -143,9 +143,9 @@ def nothing_built(project):
 @pytest.mark.usefixtures("nothing_built")
 class TestBeforeAnyLongWork:
     def test_each_missing_file_is_named_with_its_origin(self, unprior):
-        message = unprior.error("augment", "vqacp2")
-        assert message.count("data/vqacp_v2_") == 4
-        assert all(part in message for part in ("data/trainval_36.zip", "https://", "make demo"))
+        message = unprior.error("augment", "demo")
+        assert message.count("which writes it") == 4
+        assert all(part in message for part in ("demo-data/vqa/features.tsv", "--data", "make demo"))
 
     @pytest.mark.parametrize(
         ("name", "text", "message"),
@@ -194,7 +194,7 @@ class TestBeforeAnyLongWork:
         assert f"Set {setting.partition('=')[0]}" in message
 
     def test_no_wordnet(self, unprior, monkeypatch):
-        monkeypatch.setattr("unprior.flows.ddg_stages.find_wordnet", lambda: None)
+        monkeypatch.setattr("unprior.augment.paraphrases.stage.find_wordnet", lambda: None)
         monkeypatch.setattr(wordnet, "find_wordnet", lambda: None)
         monkeypatch.setattr("nltk.download", lambda *_, **__: False)
         assert "wordnet-base" in unprior.error("augment", "tiny.toml", "--set", "paraphrases.synonyms=wordnet")
@@ -235,7 +235,7 @@ def test_real_photos_go_from_a_zip_to_a_trained_model(unprior, real_data):
 
 
 def test_prefect_records_the_flow_and_retries_a_stage_that_fails_by_chance(unprior, prefect_url, monkeypatch):
-    calls, real = [], input_stages.build_split
+    calls, real = [], split_stage.build_split
 
     def flaky(*arguments):
         calls.append(1)
@@ -243,7 +243,7 @@ def test_prefect_records_the_flow_and_retries_a_stage_that_fails_by_chance(unpri
             raise OSError("stale file handle")
         return real(*arguments)
 
-    monkeypatch.setattr(input_stages, "build_split", flaky)
+    monkeypatch.setattr(split_stage, "build_split", flaky)
     assert unprior.built("tiny.toml", "--name", "flaky", "--stage", "split", "--force") == {"split"}
     runs = httpx.post(
         f"{prefect_url}/flow_runs/filter", json={"flow_runs": {"name": {"any_": ["flaky"]}}}, trust_env=False

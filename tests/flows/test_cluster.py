@@ -9,7 +9,9 @@ from PIL import Image
 from servers import free_port, is_listening, running, wait_for
 from worlds import write_csv
 
-from unprior.augment import extraction, regions, translations
+from unprior.augment.features import extraction
+from unprior.augment.paraphrases import translations
+from unprior.augment.regions import ranking as regions
 from unprior.flows import cluster
 from unprior.store.store import Store
 
@@ -42,7 +44,7 @@ def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_an
     address, workers, logs = dask
     monkeypatch.setattr(extraction, "PHOTOS_IN_A_SHARD", 2)
     monkeypatch.setattr(translations, "SHARD_SIZE", 3)
-    monkeypatch.setattr(regions, "QUESTIONS_IN_A_SHARD", 7)
+    monkeypatch.setattr(regions.Ranking, "shard_size", 7)
     Path("photos").mkdir()
     for image, pixels in enumerate(np.random.default_rng(0).integers(255, size=(16, 48, 64, 3), dtype=np.uint8)):
         Image.fromarray(pixels).save(f"photos/{image}.png")

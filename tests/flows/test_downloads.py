@@ -96,11 +96,12 @@ def test_the_official_split_is_rebuilt_from_its_test_ids_in_any_form(unprior, vq
     Path("data/vqacp_v2_test_ids.txt").write_text("".join(f"{one}\r\n" for one in listed))
     report = unprior.json(*arguments)
     assert [row["question_id"] for row in unprior.rows("--split", "test")] == sorted(listed)
-    assert (report["samples"]["generated"], report["note"]) == (4 * 400, "")
+    assert (report["samples"]["generated"], report["note"][:13]) == (4 * 400, "Not VQA-CP v2")
     write_json(Path("data/a.json"), listed)
     write_json(Path("data/b.json"), [{"question_id": one, "question": "?"} for one in listed])
     Path("data/c.csv").write_text("question_id\n" + "\n".join(map(str, listed)))
-    for name in ("a.json", "b.json", "c.csv"):
+    write_json(Path("data/d.json"), dict.fromkeys(map(str, listed), "other"))
+    for name in ("a.json", "b.json", "c.csv", "d.json"):
         assert (
             unprior.json(*arguments, "--set", f"split.test_ids={name}")["stages"]["split"]["version"]
             == report["stages"]["split"]["version"]

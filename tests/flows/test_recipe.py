@@ -1,22 +1,25 @@
+import re
 from pathlib import Path
 
 import pytest
 
 from unprior.flows.plan import Plan
 from unprior.flows.recipe import built_in_recipes, load_recipe
-from unprior.store.errors import UserError
 from unprior.store.store import Store
 from unprior.train.config import resolve
+from unprior.userio.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
-@pytest.mark.parametrize("name", sorted(set(built_in_recipes()) - {"vqacp2-open"}))
+@pytest.mark.parametrize("name", built_in_recipes())
 def test_every_built_in_recipe_is_valid_and_says_where_its_files_come_from(name):
     with pytest.raises(UserError) as error:
-        Plan(load_recipe(name), Store()).survey(dry_run=True)
+        Plan(load_recipe(name), Store()).survey()
     lines = str(error.value).splitlines()
-    assert "names no questions" in lines[0] or all(" from " in line for line in lines[2:-1:2])
+    assert re.search("names no questions|add --yes", lines[0]) or (
+        len(lines) > 2 and all(" from " in line for line in lines[2:-1:2])
+    )
 
 
 def test_the_open_recipe_has_an_address_for_every_file():

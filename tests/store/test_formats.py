@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from unprior.store.files import FORMAT
+from unprior.userio.files import FORMAT
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))

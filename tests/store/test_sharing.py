@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from servers import serving
 
-from unprior.augment.layouts.tsv import parse_line
-from unprior.store import pushing
-from unprior.store.files import digest
+from unprior.augment.features.layouts.tsv import parse_line
+from unprior.store.sharing import push as pushing
 from unprior.store.store import Store
+from unprior.userio.files import digest
 
 pytestmark = pytest.mark.usefixtures("project")
 

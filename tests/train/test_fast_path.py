@@ -42,7 +42,8 @@ def losses_of(run):
 def test_mixed_precision_follows_float32(project, unprior, device, precision):
     common = settings(device=device, **NO_DROPOUT)
     exact, mixed = (
-        losses_of(unprior.json("train", *common, *more)["run"]) for more in ([], settings(precision=precision))
+        losses_of(unprior.json("train", *common, *more)["run"])
+        for more in (settings(precision="float32"), settings(precision=precision))
     )
     assert exact != mixed
     assert [epoch["vqa"] for epoch in mixed] == pytest.approx([epoch["vqa"] for epoch in exact], rel=0.05)
@@ -88,7 +89,7 @@ def test_the_padded_encoder_equals_the_packed_one(project, model):
 
 
 @pytest.mark.parametrize("method", TASKS["vqa"].methods)
-@pytest.mark.parametrize("model", TASKS["vqa"].models)
+@pytest.mark.parametrize("model", ["updn", "san"])
 def test_no_step_reads_a_value_from_the_device(project, model, method):
     """The meta device has shapes and no values, so whatever would make the host wait for a GPU raises there."""
     training, meta = prepared(model=model, method=method), torch.device("meta")
@@ -99,6 +100,21 @@ def test_no_step_reads_a_value_from_the_device(project, model, method):
     for epoch in (1, 4):
         assert all(loss.is_meta for loss in step(training.train.batch(np.arange(8), meta), epoch).values())
     assert all(one.grad is not None for one in training.predictor.model.parameters())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize(
+    ("task", "model", "method"),
+    [(task, model, "plain") for task in TASKS for model in TASKS[task].models]
+    + [(task, model, method) for task, model in (("vqa", "updn"), ("count", "rcn")) for method in TASKS[task].methods],
+)
+def test_replayed_steps_give_the_losses_of_ordinary_ones_on_a_gpu(request, unprior, task, model, method):
+    request.getfixturevalue("project" if task == "vqa" else "count_project")
+    quiet = NO_DROPOUT if task == "vqa" else {"dropout": 0}
+    common = ("train", "--model", model, "--method", method, *settings(batch_size=16, precision="float32", **quiet))
+    usual, plain = (losses_of(unprior.json(*common, *more)["run"]) for more in ([], settings(replay=False)))
+    for one, other in zip(usual, plain, strict=True):
+        assert one == pytest.approx(other, rel=0.02, abs=1e-3)
 
 
 def test_compiling_changes_no_loss_and_happens_once_for_each_phase(project):

@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,10 +15,13 @@ from unprior.train.preparation import prepare
 from unprior.train.targets import VqaAnswers
 
 
-def prepared(model, method):
+def prepared(model, method, **table):
     store = Store()
     corpus = Corpus({stage: store.open(record) for stage, record in store.dataset().stages.items()})
-    training = prepare(corpus, resolve("vqa", {"hidden": 8, "model": model, "method": method, "device": "cpu"}))
+    training = prepare(
+        corpus,
+        resolve("vqa", {"hidden": 8, "branch_width": 8, "model": model, "method": method, "device": "cpu"}, table),
+    )
     return training, training.predictor.model.eval(), training.train.batch(np.arange(3, 15), torch.device("cpu"))
 
 
@@ -67,6 +71,142 @@ def test_ssl_adds_the_answers_probability_with_another_image_from_epoch_13(proje
     expected = 3 * sum(p[i, batch.answer[i]] for i in range(12) if batch.image_ids[i] != batch.image_ids[drawn[i]]) / 12
     plain = training.method(model, batch, 12)
     torch.testing.assert_close(training.method(model, batch, 13, drawn), plain | {"neg": expected})
+
+
+def soft_loss(logits, targets):
+    return sum(map(cross_entropy, logits.flatten().tolist(), targets.flatten().tolist())) / len(logits)
+
+
+def log_softmax(row):
+    return [one - math.log(sum(map(math.exp, row))) for one in row]
+
+
+def softmax_loss(logits, shares):
+    pairs = zip(logits.tolist(), shares.tolist(), strict=True)
+    return -sum(np.dot(log_softmax(row), share) for row, share in pairs) / len(logits)
+
+
+def found_losses(training, model, batch, *more):
+    return {name: loss.item() for name, loss in training.method(model, batch, *more).items()}
+
+
+def reached(loss, module):
+    """Whether a loss has a gradient into any of a module's parameters."""
+    gradients = torch.autograd.grad(loss, list(module.parameters()), retain_graph=True, allow_unused=True)
+    return any(one is not None and one.any() for one in gradients)
+
+
+def test_rubi_takes_softmax_cross_entropy_against_the_shares_of_the_votes(project):
+    training, model, batch = prepared("updn", "rubi")
+    batch.votes[0], batch.votes[1] = torch.tensor([7, 0, 2, 0, 0]), 0
+    shares = torch.cat([torch.tensor([[7 / 9, 0, 2 / 9, 0, 0], [0] * 5]), batch.targets[2:]])
+    output = model(batch.images, batch.questions)
+    m = training.method.branch(output.question)
+    expected = {
+        "vqa": softmax_loss(output.logits * m.sigmoid(), shares),
+        "question": softmax_loss(training.method.classifier(m), shares),
+    }
+    assert found_losses(training, model, batch, 1) == pytest.approx(expected, rel=1e-5)
+    assert not reached(training.method(model, batch, 1)["question"], model)
+
+
+def test_a_batch_counts_the_votes(project, tmp_path):
+    training, _, _ = prepared("updn", "plain")
+    tensors = next(training.train.tensors([np.arange(1)], torch.device("cpu")))
+    tensors |= {"classes": torch.tensor([[3, 3, -1, 0, 3]]), "values": torch.tensor([[0.9, 0.9, 0, 0.3, 0.9]])}
+    assert training.train.assemble(tensors).votes.tolist() == [[1, 0, 0, 3, 0]]
+
+
+@pytest.mark.parametrize("variant", ["d", "tog", "iter"])
+def test_gge_trains_each_learner_on_what_is_left_over(project, variant):
+    training, model, batch = prepared("updn", "gge", variant=variant)
+    questions, output = training.train.questions, model(batch.images, batch.questions)
+    b = torch.tensor(
+        [
+            [
+                np.mean(questions.answer[questions.question_type == kind] == one)
+                for one in training.predictor.card.answers
+            ]
+            for kind in questions.question_type[3:15]
+        ]
+    )
+
+    def left(biased):
+        return 2 * batch.targets / (1 + (2 * batch.targets * biased).exp())
+
+    expected = {"vqa": soft_loss(output.logits, left(b))}
+    if variant != "d":
+        z_q = training.method.classifier(m := training.method.branch(output.question))
+        guess = z_q if variant == "tog" else m
+        expected = {"vqa": soft_loss(output.logits, left(guess.sigmoid() + b)), "question": soft_loss(z_q, left(b))}
+        losses = training.method(model, batch, 1)
+        assert not reached(losses["question"], model) and not reached(losses["vqa"], training.method)
+    assert found_losses(training, model, batch, 1) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("fusion", ["sum", "hm"])
+def test_cfvqa_equals_its_equations_and_predicts_without_the_questions_direct_effect(project, fusion):
+    training, model, batch = prepared("updn", "cfvqa", fusion=fusion)
+    method, output = training.method, model(batch.images, batch.questions)
+    method.head.c.data.fill_(0.7)
+    means = torch.stack(
+        [one[mask].mean(dim=0) for one, mask in zip(batch.images.regions, batch.images.mask, strict=True)]
+    )
+    z_q, z_v, c = method.head.question(output.question), method.head.image(means), torch.tensor(0.7)
+
+    def fused(*logits):
+        p = math.prod(one.sigmoid() for one in logits)
+        return (sum(logits).sigmoid() if fusion == "sum" else p / (1 + p)).log()
+
+    total = fused(output.logits, z_q, z_v)
+    expected = {"vqa": total, "question": method.question(z_q), "image": method.image(z_v)}
+    expected = {name: softmax_loss(z, batch.targets) for name, z in expected.items()}
+    expected["c"] = softmax_loss(fused(c, z_q, c), total.softmax(dim=1))
+    assert found_losses(training, model, batch, 1) == pytest.approx(expected, rel=1e-5)
+    torch.testing.assert_close(
+        training.predictor.output(batch.images, batch.questions).logits, total - fused(c, z_q, c)
+    )
+    method(model, batch, 1)["c"].backward()
+    assert [name for name, one in (*method.named_parameters(), *model.named_parameters()) if one.grad is not None] == [
+        "head.c"
+    ]
+
+
+def test_a_saved_cfvqa_run_predicts_through_its_branches(project, unprior):
+    result = unprior.json("train", "--method", "cfvqa", "--set", "train.branch_width=8")
+    unprior.json("eval", "--dataset", "tiny")
+    saved, again = (
+        Path(result["run"], f"predictions_{name}.safetensors").read_bytes() for name in ("test", "tiny_test")
+    )
+    assert saved == again and b"method/c" in Path(result["run"], "weights.safetensors").read_bytes()
+
+
+def test_dvqa_equals_its_equations_and_only_its_contrast_reaches_the_backbone(project):
+    training, model, batch = prepared("updn", "dvqa")
+    method, output = training.method, model(batch.images, batch.questions)
+    v = 2 * (output.region_scores[..., None] * batch.images.regions).sum(dim=1)
+    j = model.image(v) * model.question(output.question)
+    h_q, h_v = method.question.hidden(output.question), method.image.hidden(v)
+    u_q, u_v = method.question.gate(h_q).sigmoid() * h_q, method.image.gate(h_v).sigmoid() * h_v
+    share = (method.mix(u_q) - method.mix(u_v)).sigmoid()
+    d = method.debiased(j - (u := share * u_q + (1 - share) * u_v))
+    logits = (output.logits, method.question.classifier(h_q), method.image.classifier(h_v), method.classifier(d))
+    expected = dict(
+        zip(("vqa", "question", "image", "debiased"), (soft_loss(z, batch.targets) for z in logits), strict=True)
+    )
+
+    def near(other):
+        return ((j * other).sum(dim=1) / (j.norm(dim=1) * other.norm(dim=1)).clamp(min=1e-12)).exp()
+
+    expected["con"] = -(near(d) / (near(d) + near(u))).log().mean().item()
+    assert found_losses(training, model, batch, 12) == pytest.approx(expected, rel=1e-4)
+    drawn = torch.arange(12).roll(1)
+    losses = method(model, batch, 13, drawn)
+    assert [name for name, loss in losses.items() if reached(loss, model)] == ["vqa", "con", "neg"]
+    ddg, _, _ = prepared("updn", "ddg")
+    assert losses["neg"].item() == pytest.approx(
+        ddg.method(model, ddg.train.batch(np.arange(3, 15), torch.device("cpu")), 13, drawn)["neg"].item()
+    )
 
 
 def test_the_floors_are_the_commonest_and_the_rarest_usual_answer_of_the_type(tmp_path):

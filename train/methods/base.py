@@ -1,18 +1,31 @@
 """What the training loop expects of a method, which by itself is the method `plain`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import nn
 
-from unprior.train.batches import Batch
+from unprior.store.card import Sizes
+from unprior.train.batches import Batch, Images
 from unprior.train.examples import TrainingExamples
 from unprior.train.models.base import Losses, Model, Output
 from unprior.train.settings import ComponentSettings
 
 
+class Head(nn.Module):
+    """The part of a method that predicting needs too: it changes the model's output, and is saved with the model."""
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__()
+
+    def forward(self, output: Output, images: Images) -> Output:
+        raise NotImplementedError
+
+
 class Method(nn.Module):
-    """Any parameters of a method are trained with the model's, and play no part in prediction."""
+    """Any parameters of a method are trained with the model's. Only its `head`, if any, plays a part in prediction."""
+
+    head_kind: ClassVar[type[Head] | None] = None
 
     def __init__(self, settings: ComponentSettings, model: Model) -> None:
         super().__init__()

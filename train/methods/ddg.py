@@ -26,6 +26,19 @@ def negative_loss(negative_image: Tensor, negative_question: Tensor, question_we
     return (negative_image + question_weight * negative_question).mean()
 
 
+def negative_probabilities(logits: Tensor, batch: Batch, drawn: Tensor) -> tuple[Tensor, Tensor]:
+    """p(v⁻, q) and p(v, q⁻), from the logits of the view `drawn.argsort()`.
+
+    A drawn image or question that equals the sample's own is no negative; p⁻ = 0 drops its terms.
+    """
+    other_image = batch.image_ids[drawn] != batch.image_ids
+    other_question = (batch.questions.tokens[drawn.argsort()] != batch.questions.tokens).any(dim=1)
+    return (
+        answer_probability(logits.index_select(0, drawn), batch.answer) * other_image,
+        answer_probability(logits, batch.answer) * other_question,
+    )
+
+
 def weight_loss(positive: Tensor, negative: Tensor) -> Tensor:
     """One modality's term of L_weight: −p⁻ · log σ(p⁺ − p⁻)."""
     return -(negative * logsigmoid(positive - negative)).mean()
@@ -45,7 +58,6 @@ class Ddg(Method):
         weights = self.settings.weights(epoch)
         own = torch.arange(len(batch.answer), device=batch.answer.device)
         drawn = torch.randperm(len(own), device=own.device) if permutation is None else permutation
-        inverse = drawn.argsort()
 
         # In the order in which the kinds update running statistics.
         mask, questions = batch.images.mask, batch.questions
@@ -57,7 +69,7 @@ class Ddg(Method):
             views["positive image"] = View(own, positive_mask(batch.ranking, mask, self.settings.k))
         if NEED_NEGATIVES & weights.keys():
             # Permuting the questions, not the images, spares a copy of every region's projection.
-            views["negative"] = View(inverse, mask, kinds=2)
+            views["negative"] = View(drawn.argsort(), mask, kinds=2)
         outputs = model.forward_views(batch.images, questions, list(views.values()))
         z = {kind: output.logits.to(batch.targets.dtype) for kind, output in zip(views, outputs, strict=True)}
 
@@ -67,11 +79,7 @@ class Ddg(Method):
             losses["ens"] = soft_target_loss(ensemble, batch.targets)
             losses["dis"] = distillation_loss(ensemble, z["original"])
         if "negative" in z:
-            # A drawn image or question that equals the sample's own is no negative; p⁻ = 0 drops both its terms.
-            other_image = batch.image_ids[drawn] != batch.image_ids
-            other_question = (batch.questions.tokens[inverse] != batch.questions.tokens).any(dim=1)
-            negative_image = answer_probability(z["negative"].index_select(0, drawn), batch.answer) * other_image
-            negative_question = answer_probability(z["negative"], batch.answer) * other_question
+            negative_image, negative_question = negative_probabilities(z["negative"], batch, drawn)
             losses["neg"] = negative_loss(negative_image, negative_question, self.settings.negative_question_weight)
             if "weight" in weights:
                 image_term = weight_loss(answer_probability(z["positive image"], batch.answer), negative_image)

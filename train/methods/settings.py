@@ -1,7 +1,11 @@
 """The settings of the methods."""
 
-from unprior.store.settings import Natural, Positive, Settings, Weight
+from typing import Annotated, Literal
+
+import msgspec
+
 from unprior.train.settings import ComponentSettings
+from unprior.userio.settings import Natural, Positive, Settings, Weight
 
 
 class LossSettings(Settings, frozen=True):
@@ -54,6 +58,9 @@ class DdgSettings(ComponentSettings, frozen=True):
             raise ValueError(f"every loss is switched off in epoch {schedule.index({}) + 1}")
         return ("paraphrases", "regions") if any(NEED_POSITIVES & set(losses) for losses in schedule) else ()
 
+    def last_phase(self, epochs: int) -> int:
+        return max(epoch for epoch in range(1, epochs + 1) if self.weights(epoch) != self.weights(epoch - 1))
+
 
 NEED_POSITIVES = {"ens", "dis", "weight"}
 NEED_NEGATIVES = {"neg", "weight"}
@@ -67,6 +74,29 @@ class SslSettings(ComponentSettings, frozen=True):
     positive_epochs: Natural = 12
     """The plain phase. It shares DDG's key, so that one table gives both the same schedule."""
     negative_weight: Weight = 3.0
+
+    def last_phase(self, epochs: int) -> int:
+        return self.positive_epochs + 1
+
+
+class DvqaSettings(SslSettings, frozen=True):
+    negative_question_weight: Weight = 0.7
+
+
+class CfvqaSettings(ComponentSettings, frozen=True):
+    branch_width: Positive = 1024
+    fusion: Literal["sum", "hm"] = "sum"
+
+
+class GgeSettings(ComponentSettings, frozen=True):
+    branch_width: Positive = 1024
+    variant: Literal["d", "tog", "iter"] = "iter"
+
+
+class PoeSettings(ComponentSettings, frozen=True):
+    prior_weight: Weight = 1.0
+    smoothing: Annotated[float, msgspec.Meta(gt=0)] = 20.0
+    """As how many questions the answers' overall shares count in each type's prior."""
 
 
 class MethodSettings(ComponentSettings, frozen=True):

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from unprior.train.batches import Batch
 from unprior.train.methods.base import Method
-from unprior.train.methods.ddg import answer_probability
+from unprior.train.methods.ddg import negative_probabilities
 from unprior.train.methods.settings import SslSettings
 from unprior.train.models.base import Losses, Model, View
 
@@ -20,6 +20,5 @@ class Ssl(Method):
         drawn = torch.randperm(len(own), device=own.device) if permutation is None else permutation
         views = [View(own, mask), View(drawn.argsort(), mask)]
         original, negative = model.forward_views(batch.images, batch.questions, views)
-        p = answer_probability(negative.logits.float().index_select(0, drawn), batch.answer)
-        is_negative = batch.image_ids[drawn] != batch.image_ids
-        return model.losses(original, batch) | {"neg": self.settings.negative_weight * (p * is_negative).mean()}
+        p, _ = negative_probabilities(negative.logits.float(), batch, drawn)
+        return model.losses(original, batch) | {"neg": self.settings.negative_weight * p.mean()}

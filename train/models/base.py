@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from unprior.store.corpus import Corpus
 from unprior.train.batches import Batch, Images, Texts
@@ -28,6 +28,10 @@ class Output(NamedTuple):
     """(batch, width): what the classifier is given, which `lmh` needs."""
     region_logits: Tensor | None = None
     """(batch, regions): SCN's scores before the sigmoid."""
+    image: Tensor | None = None
+    """(batch, width): the attended regions. With `fused`, `dvqa` takes it where a model has it."""
+    fused: Tensor | None = None
+    """(batch, width): `joint` before it is normalised."""
 
 
 class Start(NamedTuple):
@@ -39,6 +43,7 @@ class Start(NamedTuple):
     words: Sequence[str]
     vectors: Mapping[str, np.ndarray]
     seed: int
+    answers: Sequence[str] = ()
 
 
 class Pretrained(nn.Module):
@@ -64,6 +69,12 @@ def soft_target_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(logits.to(targets.dtype), targets, reduction="sum") / len(logits)
 
 
+def vote_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """Softmax cross-entropy: its mean over one answer, drawn in proportion to the annotators' votes."""
+    votes = batch.targets if batch.votes is None else batch.votes
+    return cross_entropy(logits.to(votes.dtype), votes / votes.sum(dim=1, keepdim=True).clamp(min=1e-6))
+
+
 class Model(nn.Module):
     """A subclass is built from its settings and `Sizes`, and needs only `forward`."""
 
@@ -79,6 +90,10 @@ class Model(nn.Module):
     def losses(self, output: Output, batch: Batch) -> Losses:
         """What the model minimises when it is trained plainly."""
         return {"vqa": soft_target_loss(output.logits, batch.targets)}
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """As torch's optimisers take them: `params`, with their own `lr` or `weight_decay`. Others get the run's."""
+        return []
 
 
 class SharingModel(Model):

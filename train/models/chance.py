@@ -6,10 +6,10 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from unprior.store.card import Sizes
-from unprior.store.errors import UserError
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.models.base import Losses, Model, Output, Pretrained, Start
 from unprior.train.settings import ComponentSettings
+from unprior.userio.errors import UserError
 
 _CERTAIN = 100.0
 

@@ -14,6 +14,15 @@ from unprior.train.vocabulary import PADDING, SKIPTHOUGHT_GRU, SKIPTHOUGHT_UNKNO
 SKIPTHOUGHT_DROPOUT = 0.25
 
 
+def recurrent(cell: nn.Module, inputs: Tensor) -> Tensor:
+    """The state at each step. Under bfloat16 autocast cuDNN would run in float16, and no loss scaling guards that."""
+    kind = inputs.device.type
+    if kind == "cuda" and torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16:
+        with torch.autocast(kind, enabled=False):
+            return cell(inputs.float())[0]
+    return cell(inputs)[0]
+
+
 class RecurrentEncoder(Pretrained):
     """Words through a GRU or an LSTM, which stops at each question's last real token."""
 
@@ -44,7 +53,7 @@ class RecurrentEncoder(Pretrained):
         return (state[0] if isinstance(state, tuple) else state)[0]
 
     def padded(self, questions: Texts) -> Tensor:
-        states, _ = self.cell(self.dropout(self.embedding(questions.tokens)))
+        states = recurrent(self.cell, self.dropout(self.embedding(questions.tokens)))
         return states.take_along_dim(questions.lengths[:, None, None] - 1, dim=1).squeeze(1)
 
 

@@ -5,6 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from unprior.train.batches import Images
+
 
 class NormedLinear(nn.Linear):
     """Weight normalisation with one gain for the whole matrix."""
@@ -40,3 +42,12 @@ def binary_entropy(logits: Tensor) -> Tensor:
     """The entropy of σ(logits), in nats. Taken from the logits, it and its gradient are finite at saturation."""
     size = logits.abs()
     return nn.functional.softplus(-size) + size * (-size).sigmoid()
+
+
+def branch(inputs: int, width: int, answers: int) -> nn.Sequential:
+    """The MLP that the debiasing methods put on one modality."""
+    return nn.Sequential(mlp(inputs, width, width), nn.Linear(width, answers))
+
+
+def mean_region(images: Images) -> Tensor:
+    return (images.regions * images.mask[..., None]).sum(dim=1) / images.mask.sum(dim=1, keepdim=True)

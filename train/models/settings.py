@@ -1,9 +1,11 @@
 """The settings of the models."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from unprior.store.settings import Positive, Share, Weight
+import msgspec
+
 from unprior.train.settings import ComponentSettings
+from unprior.userio.settings import Positive, Share, Weight
 
 
 class ModelSettings(ComponentSettings, frozen=True):
@@ -21,6 +23,19 @@ class BackboneSettings(ModelSettings, frozen=True):
     attention_dropout: Share = 0.2
     dropout: Share = 0.1
     classifier_dropout: Share = 0.5
+
+
+class AlignedSettings(ModelSettings, frozen=True):
+    hidden: Positive = 256
+    dropout: Share = 0.1
+    classifier_dropout: Share = 0.3
+    whitening: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
+    """How far the directions in which photos differ most are evened out before a word is compared with a region."""
+
+
+class BlindSettings(BackboneSettings, frozen=True):
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        return ("vectors",)
 
 
 class CountingSettings(ComponentSettings, frozen=True):

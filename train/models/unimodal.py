@@ -1,18 +1,14 @@
 """The plainest baselines: an MLP on the question, on the mean region, or on both."""
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
 from unprior.train.models.base import Output
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder
-from unprior.train.models.layers import mlp
+from unprior.train.models.layers import mean_region, mlp
 from unprior.train.models.settings import CountingSettings
-
-
-def mean_region(images: Images) -> Tensor:
-    return (images.regions * images.mask[..., None]).sum(dim=1) / images.mask.sum(dim=1, keepdim=True)
 
 
 def _classifier(inputs: int, settings: CountingSettings, sizes: Sizes) -> nn.Sequential:

@@ -53,14 +53,20 @@ class UpDn(SharingModel):
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
         encoded = self.encoder(questions)
         attention = torch.stack([head(images.regions, encoded, views) for head in self.heads]).sum(dim=0)
-        attended, asked = self.image(attention @ images.regions), self.question(encoded)
-        joint = [
-            self._normalised(attended[:, index] * asked.index_select(0, view.questions), view.kinds)
-            for index, view in enumerate(views)
-        ]
+        image = attention @ images.regions
+        attended, asked = self.image(image), self.question(encoded)
+        fused = [attended[:, index] * asked.index_select(0, view.questions) for index, view in enumerate(views)]
+        joint = [self._normalised(one, view.kinds) for one, view in zip(fused, views, strict=True)]
         logits = self.classifier(torch.stack(joint))
         return [
-            Output(logits[index], attention[:, index] / HEADS, question=encoded[view.questions], joint=joint[index])
+            Output(
+                logits[index],
+                attention[:, index] / HEADS,
+                question=encoded[view.questions],
+                joint=joint[index],
+                image=image[:, index],
+                fused=fused[index],
+            )
             for index, view in enumerate(views)
         ]
 

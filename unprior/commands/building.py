@@ -40,6 +40,7 @@ def augment(
     stage: str | None = None,
     force: bool = False,
     dry_run: bool = False,
+    yes: bool = False,
     dask: DaskOption = None,
     overrides: SetOption = None,
     store: StoreOption = None,
@@ -61,9 +62,11 @@ def augment(
         Run that stage again; without --stage, every stage.
     dry_run
         Only say what would be built.
+    yes
+        Agree to the downloads of a built-in recipe, without being asked.
     """
     from unprior.flows.augment import augment as build
     from unprior.flows.recipe import load_recipe
 
-    report = build(load_recipe(recipe, data, name, overrides or []), Store(store), stage, force, dry_run, dask)
+    report = build(load_recipe(recipe, data, name, overrides or []), Store(store), stage, force, dry_run, dask, yes)
     (printing.print_json if json else printing.print_report)(report)

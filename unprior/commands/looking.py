@@ -14,9 +14,9 @@ from unprior.commands.options import (
     Split,
     StoreOption,
 )
-from unprior.store.errors import UserError
-from unprior.store.progress import say
 from unprior.store.store import Store
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 
 
 def ls(*, store: StoreOption = None, json: JsonOption = False) -> None:
@@ -120,9 +120,9 @@ def ask(
     if out and not (answer.boxes and answer.scores):
         say(f"Nothing to draw: {'its features have no boxes' if answer.scores else 'this model scores no regions'}.")
     elif out:
-        from unprior.augment.readers.photos import open_photo
+        from unprior.augment.features.photos import open_photo
         from unprior.drawing import Album, draw
-        from unprior.store.archives import Member
+        from unprior.userio.archives import Member
 
         if Path(photo).is_file() and out.exists() and out.samefile(photo):
             raise UserError(f"{out} is the photo itself. Choose another --out.")

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from unprior.store.errors import UserError
-from unprior.store.settings import Table, parse_overrides
+from unprior.userio.errors import UserError
+from unprior.userio.settings import Table, parse_overrides
 
 StoreOption = Annotated[Path | None, Parameter(help="The store's folder; by default UNPRIOR_STORE, else artifacts.")]
 JsonOption = Annotated[bool, Parameter(help="Print only JSON on standard output.")]

@@ -8,13 +8,13 @@ from cyclopts.validators import Number
 
 from unprior import printing
 from unprior.commands.options import JsonOption, StoreOption
-from unprior.store.errors import UserError
-from unprior.store.settings import parse_overrides
 from unprior.store.store import Store
+from unprior.userio.errors import UserError
+from unprior.userio.settings import parse_overrides
 
 if TYPE_CHECKING:
-    from unprior.store.pulling import Transfer
-    from unprior.store.remote import Remote
+    from unprior.store.sharing.pull import Transfer
+    from unprior.store.sharing.remote import Remote
 
 Without = Annotated[list[str] | None, Parameter(help="A stage to leave out, such as features. Repeatable.")]
 Force = Annotated[bool, Parameter(help="Replace a name that means something else, and recheck what is already there.")]
@@ -25,7 +25,7 @@ Options = Annotated[
 
 
 def _remote(url: str, options: list[str] | None) -> "Remote":
-    from unprior.store.remote import Remote
+    from unprior.store.sharing.remote import Remote
 
     if not all("=" in option for option in options or []):
         raise UserError("--option takes key=value, such as anon=true.")
@@ -60,7 +60,7 @@ def push(
     url
         Where to.
     """
-    from unprior.store.pushing import push as send
+    from unprior.store.sharing.push import push as send
 
     opened = Store(store)
     if url is None and dataset in opened.dataset_names():
@@ -89,7 +89,7 @@ def pull(
     url
         Where from.
     """
-    from unprior.store.pulling import pull as fetch
+    from unprior.store.sharing.pull import pull as fetch
 
     _print(fetch(Store(store), dataset, _remote(url, option), without or (), force, name), json)
 
@@ -102,7 +102,7 @@ def verify(dataset: str | None = None, *, store: StoreOption = None, json: JsonO
     dataset
         By default the whole store.
     """
-    from unprior.store.upkeep import verify as check
+    from unprior.store.sharing.upkeep import verify as check
 
     if not (opened := Store(store)).root.is_dir():
         raise UserError(f"There is no store at {opened.root}.")
@@ -132,7 +132,7 @@ def gc(
     runs
         A folder of runs to count as known, besides ./runs and those trained with this store. Repeatable.
     """
-    from unprior.store.upkeep import collect
+    from unprior.store.sharing.upkeep import collect
 
     opened = Store(store)
     if absent := [folder for folder in (opened.root, *(runs or ())) if not folder.is_dir()]:
@@ -173,7 +173,7 @@ def export(
     seed
         Of that draw.
     """
-    from unprior.export.exporting import export as write
+    from unprior.export.formats import export as write
 
     opened = Store(store)
     counts = write(opened, opened.dataset(dataset), out, format, seed if negatives else None)

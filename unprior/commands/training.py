@@ -1,4 +1,4 @@
-"""`train`, `eval`, `score` and `sweep`."""
+"""`train`, `eval`, `score`, `compare` and `sweep`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,8 +17,8 @@ from unprior.commands.options import (
     Task,
     train_table,
 )
-from unprior.store.progress import say
 from unprior.store.store import Store
+from unprior.userio.progress import say
 
 
 def train(
@@ -39,11 +39,11 @@ def train(
     dataset
         By default the one last built.
     model
-        For VQA, updn (the default) or san. For counting, scn (the default), rcn, counter, mutan, q-only, i-only, q+i,
-        random-train or random-test. Or your own, as module:Name.
+        For VQA: updn, san, aligned or q-only. For counting: scn, rcn, counter, mutan, q-only, i-only, q+i, random-train
+        or random-test. Or your own, as module:Name. By default the recipe's, else the first.
     method
-        For VQA, ddg (the default), plain, rubi, lmh or ssl. For counting, plain (the default), sampling, rubi or mse.
-        Or your own, as module:Name.
+        For VQA: ddg, plain, rubi, lmh, ssl, dvqa, cfvqa, gge or poe. For counting: plain, sampling, rubi or mse. Or
+        your own, as module:Name. By default the recipe's, else the first.
     seed
         By default 0.
     out
@@ -125,7 +125,7 @@ def score(
     max_count
         The largest count.
     """
-    from unprior.augment.questions import read_annotations
+    from unprior.augment.questions.table import read_annotations
     from unprior.eval.official import read_results
     from unprior.eval.scoring import score_results
 
@@ -136,6 +136,38 @@ def score(
     else:
         printing.print_metrics({f"{len(answers):,} questions": metrics})
         printing.print_by_count(metrics)
+
+
+def compare(
+    *run: Path,
+    against: Annotated[list[Path], Parameter(consume_multiple=True)],
+    split: Literal["val", "test"] = "test",
+    store: StoreOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Give the difference in accuracy between two groups of runs, with its 95% interval.
+
+    Parameters
+    ----------
+    run
+        Runs that differ only by seed, or folders of them.
+    against
+        The runs to compare them with.
+    split
+        The split to compare on.
+    """
+    from unprior.eval.comparison import Comparer
+    from unprior.store.runs import runs_under
+    from unprior.userio.errors import UserError
+
+    if not run or not against:
+        raise UserError("Name both sides: unprior compare RUN... --against RUN...")
+    sides = [
+        list(dict.fromkeys(one for folder in side for one in runs_under(folder) or [folder])) for side in (run, against)
+    ]
+    with (opened := Store(store)).in_use():
+        found = Comparer(opened, split)(*sides)
+    (printing.print_json if json else printing.print_comparison)(found)
 
 
 def sweep(
@@ -162,27 +194,19 @@ def sweep(
     format
         Of the table.
     """
-    from unprior.eval.summary import across_datasets, results_table
+    from unprior.eval.summary import across_datasets
     from unprior.flows.sweep import load_sweep
-    from unprior.flows.sweeping import run_sweep
+    from unprior.flows.trials import run_sweep, sweep_table
     from unprior.tabulating import FORMATS
 
     loaded, opened = load_sweep(file, dataset or (), seeds, train_table(overrides)), Store(store)
     trials = run_sweep(loaded, opened, dask)
-    tables = {
-        name: results_table(
-            {
-                row: [one.metrics for one in trials if one.metrics and (one.dataset, one.row) == (name, row)]
-                for row in loaded.rows
-            }
-        )
-        for name in dict.fromkeys(trial.dataset for trial in trials)
-    }
+    tables = {name: sweep_table(loaded, trials, name, opened) for name in dict.fromkeys(one.dataset for one in trials)}
     table = across_datasets(tables) if len(tables) > 1 else next(iter(tables.values()))
     for name in tables:
         if note := opened.dataset(name).remarks:
             say(f"{name}: {note}")
-    for trial in (failed := [trial for trial in trials if not trial.metrics]):
+    for trial in (failed := [trial for trial in trials if trial.error or not trial.metrics]):
         say(f"Failed: {trial}: {trial.error}")
     if json:
         printing.print_json({"runs": trials, "table": table})

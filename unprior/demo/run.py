@@ -11,10 +11,10 @@ from unprior.eval.summary import FLOORS
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
 from unprior.report.page import write_report
-from unprior.store.progress import say
 from unprior.store.runs import RUNS
 from unprior.store.store import Store
 from unprior.train.runs import train
+from unprior.userio.progress import say
 
 
 class Demo(NamedTuple):

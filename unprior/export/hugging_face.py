@@ -7,11 +7,11 @@ from pathlib import Path
 import pyarrow
 import pyarrow.parquet
 
-from unprior.export.samples import Columns
+from unprior.export.samples import SplitTable
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
-from unprior.store.files import as_json
 from unprior.tabulating import markdown_text
+from unprior.userio.files import as_json
 
 _NAMES = {"train": "train", "val": "validation", "test": "test"}
 
@@ -21,7 +21,7 @@ def _block(value: object) -> str:
     return textwrap.indent(as_json(value).decode(), "    ")
 
 
-def card(dataset: Dataset, splits: Mapping[str, Columns]) -> str:
+def card(dataset: Dataset, splits: Mapping[str, SplitTable]) -> str:
     lines = [
         "---",
         "task_categories:",
@@ -58,7 +58,7 @@ def card(dataset: Dataset, splits: Mapping[str, Columns]) -> str:
     return "\n".join([*lines, "### train", "", _block(dataset.train)])
 
 
-def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, Columns]) -> None:
+def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, SplitTable]) -> None:
     """All splits get the same columns; those that one lacks are null there."""
     (out / "data").mkdir(parents=True)
     tables = {

@@ -6,10 +6,23 @@ import numpy as np
 
 from unprior.eval.text import tokenise
 from unprior.store.corpus import Corpus
-from unprior.store.errors import UserError
 from unprior.store.questions import SPLITS
+from unprior.userio.errors import UserError
 
-Columns = dict[str, list[Any]]
+SplitTable = dict[str, list[Any]]
+OWN_COLUMNS = (
+    "question_id",
+    "image",
+    "image_id",
+    "image_row",
+    "question",
+    "issimple",
+    "answer",
+    "answers",
+    "question_type",
+    "answer_type",
+)
+"""Those of the questions themselves."""
 
 
 def draw_others(keys: list[Any], random: np.random.Generator) -> np.ndarray | None:
@@ -22,7 +35,7 @@ def draw_others(keys: list[Any], random: np.random.Generator) -> np.ndarray | No
     return groups.argsort(kind="stable")[drawn + sizes[groups] * (drawn >= starts)]
 
 
-def _negatives(columns: Columns, split: str, seed: int) -> Columns:
+def _negatives(columns: SplitTable, split: str, seed: int) -> SplitTable:
     random = np.random.default_rng([seed, SPLITS.index(split)])
     image = draw_others(columns["image_id"], random)
     question = draw_others([" ".join(tokenise(text)) for text in columns["question"]], random)
@@ -38,7 +51,7 @@ def _negatives(columns: Columns, split: str, seed: int) -> Columns:
     }
 
 
-def split_columns(corpus: Corpus, split: str, negatives_seed: int | None) -> Columns:
+def split_columns(corpus: Corpus, split: str, negatives_seed: int | None) -> SplitTable:
     """Only train and val have generated samples."""
     rows = corpus.rows(split)
     questions = corpus.questions.take(rows)
@@ -51,14 +64,9 @@ def split_columns(corpus: Corpus, split: str, negatives_seed: int | None) -> Col
         columns |= {name: getattr(questions, name).tolist() for name in ("answer", "question_type", "answer_type")}
     if len(rows) and (questions.simple >= 0).all():
         columns["issimple"] = questions.simple.astype(bool).tolist()
-    if "histograms" in corpus.artifacts["split"].statistics:
-        columns["concept"] = corpus.column("split", "concept", rows).tolist()
-    if split != "test" and len(rows):
-        if "paraphrases" in corpus.artifacts:
-            columns |= {name: corpus.column("paraphrases", name, rows).tolist() for name in ("paraphrase", "route")}
-            columns["similarity"] = corpus.column("paraphrases", "similarity", rows).astype(float).round(4).tolist()
-        if "regions" in corpus.artifacts:
-            columns["regions"] = [row[row >= 0].tolist() for row in corpus.column("regions", "regions", rows)]
-        if negatives_seed is not None:
-            columns |= _negatives(columns, split, negatives_seed)
+    for stage, declared in corpus.declared.items():
+        if declared.listed and declared.columns and not (declared.training_only and split == "test"):
+            columns |= corpus.listed(stage, rows, {*columns, *OWN_COLUMNS})[1]
+    if split != "test" and negatives_seed is not None:
+        columns |= _negatives(columns, split, negatives_seed)
     return columns

@@ -62,8 +62,8 @@ def dataset_section(
     if not dataset.skip_missing and ("regions" not in optional or not store.has(dataset.stages["features"])):
         optional = [stage for stage in optional if stage == "paraphrases"]
     records = dataset.require(["questions", "split", *optional], "a report")
-    corpus = Corpus({stage: store.open(record) for stage, record in records.items()}, dataset.skip_missing)
-    section: dict[str, Any] = {"dataset": dataset, "samples": dataset.samples.rows()}
+    corpus = store.corpus(records, dataset.skip_missing)
+    section: dict[str, Any] = {"dataset": dataset, "samples": dataset.samples.rows(dataset.stages)}
     if with_distributions:
         section["distributions"] = distributions(corpus, {})
     if "paraphrases" in records:

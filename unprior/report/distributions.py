@@ -15,7 +15,7 @@ COLOURS = 8
 
 def groups_of(corpus: Corpus) -> tuple[str, np.ndarray]:
     """What conditions the prior, and its value for each question."""
-    if "histograms" in corpus.artifacts["split"].statistics:
+    if "concept" in corpus.declared["split"].columns:
         return "concept", corpus.column("split", "concept", np.arange(len(corpus.questions)))
     return "question type", corpus.questions.question_type
 

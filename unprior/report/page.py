@@ -10,11 +10,11 @@ from unprior.report.dataset_section import dataset_section
 from unprior.report.frames import Frames
 from unprior.report.runs_section import comparable, runs_section
 from unprior.store.datasets import Dataset
-from unprior.store.errors import UserError, examples, suggest
-from unprior.store.files import write_bytes
-from unprior.store.progress import say
 from unprior.store.runs import METRICS_FILE, RUNS, read_finished_run, runs_under
 from unprior.store.store import Store
+from unprior.userio.errors import UserError, examples, suggest
+from unprior.userio.files import write_bytes
+from unprior.userio.progress import say
 
 _BYTES_OF_PARAPHRASES = 12_000_000
 

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from unprior.drawing import used_regions
+from unprior.eval.comparison import with_differences
 from unprior.eval.predictions import Predictions
 from unprior.eval.published import published
 from unprior.eval.summary import results_table, spread
@@ -16,13 +17,14 @@ from unprior.report.curves import curves
 from unprior.report.dataset_section import drawn
 from unprior.report.distributions import distributions
 from unprior.report.frames import Frames
+from unprior.store.artifacts import Record
 from unprior.store.card import read_card
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import remarks
-from unprior.store.files import digest, read_json
-from unprior.store.runs import EPOCHS_FILE, METRICS_FILE, RunRecord
+from unprior.store.runs import EPOCHS_FILE, RunRecord, read_metrics
 from unprior.store.store import Store
 from unprior.store.tables import rows_of
+from unprior.userio.files import digest
 
 MOST_MODELS = 16
 """The distributions and the gallery show this many."""
@@ -40,7 +42,10 @@ def labelled(records: Mapping[Path, RunRecord]) -> dict[str, list[Path]]:
             other for other in identities.values() if (other["model"], other["method"]) == (own["model"], own["method"])
         ]
         telling = [key for key in own if own[key] is not None and len({digest(other.get(key)) for other in alike}) > 1]
-        details = [f"{key.removeprefix('train.').replace('version of.', '')} = {own[key]}" for key in telling]
+        details = [
+            f"{key.removeprefix('train.').replace('version of.', '').replace(' of.', ' of ')} = {own[key]}"
+            for key in telling
+        ]
         groups[", ".join([own["model"], own["method"], *details])].setdefault(records[run].settings["seed"], run)
     return {label: [groups[label][seed] for seed in sorted(groups[label])] for label in sorted(groups)}
 
@@ -102,7 +107,7 @@ def comparable(records: Mapping[Path, RunRecord]) -> list[dict[Path, RunRecord]]
 
 def runs_section(store: Store, records: Mapping[Path, RunRecord], frames: Frames) -> dict[str, Any]:
     first, groups = next(iter(records.values())), labelled(records)
-    metrics = {label: [read_json(run / METRICS_FILE, dict[str, Any]) for run in runs] for label, runs in groups.items()}
+    metrics = {label: list(map(read_metrics, runs)) for label, runs in groups.items()}
     histories = {
         label: [msgspec.json.Decoder().decode_lines((run / EPOCHS_FILE).read_bytes()) for run in runs]
         for label, runs in groups.items()
@@ -112,15 +117,17 @@ def runs_section(store: Store, records: Mapping[Path, RunRecord], frames: Frames
         "split": first.stages["split"].version,
         "task": first.task,
         "note": remarks(first.note, first.stages),
-        "table": results_table(metrics),
+        "table": with_differences(results_table(metrics), store, groups),
         "by_count": _by_count(metrics),
-        "published": None if first.note else published(first.stages),
+        "published": None if remarks(first.note, first.stages) else published(first.stages),
         "curves": [found for split in ("val", "test") if (found := curves(histories, split))],
         "models": len(groups),
     }
-    stages = {name: first.stages[name] for name in ("questions", "split", "features") if name in first.stages}
+    stages: dict[str, Record] = {
+        name: first.stages[name] for name in ("questions", "split", "features") if name in first.stages
+    }
     if lacking := [name for name, record in stages.items() if not store.has(record)]:
         return section | {"lacking": lacking}
-    corpus = Corpus({name: store.open(record) for name, record in stages.items()}, first.skip_missing)
+    corpus = store.corpus(stages, first.skip_missing)
     runs = {label: seeds[0] for label, seeds in list(groups.items())[:MOST_MODELS] if len(corpus.rows("test"))}
     return section | _from_predictions(corpus, runs, first.task, frames)

@@ -1,0 +1,1 @@
+"""The `features` stage: region vectors, from published files or from photos."""

@@ -1,0 +1,78 @@
+"""A grid of cells from any vision backbone: first the whole photo, then the cells, row by row."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unprior.augment.features.encoders.base import PhotoEncoder, Resized
+from unprior.augment.features.layouts.base import Raw
+from unprior.augment.hub import ModelFiles, complete, loading
+from unprior.train.devices import choose_dtype
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+def windows(side: int, cells: int) -> Tensor:
+    """(1 + cells², 4): the patches of the whole photo and of each cell, as x1, y1, x2, y2. Cells may share an edge."""
+    cells = min(cells, side)
+    spans = [(cell * side // cells, math.ceil((cell + 1) * side / cells)) for cell in range(cells)]
+    return torch.tensor([(0, 0, side, side), *((x1, y1, x2, y2) for y1, y2 in spans for x1, x2 in spans)])
+
+
+def members(boxes: Tensor, side: int) -> Tensor:
+    """(boxes, patches): whether each patch is in each box."""
+    places = torch.cartesian_prod(torch.arange(side), torch.arange(side)).flip(1)
+    return ((places >= boxes[:, None, :2]) & (places < boxes[:, None, 2:])).all(dim=2)
+
+
+class Grid(PhotoEncoder):
+    """A cell is the mean of its patches. The photo is squeezed into a square, so nothing is cropped away."""
+
+    def __init__(self, model: ModelFiles, size: int | None, cells: int, precision: str, device: str = "auto") -> None:
+        super().__init__(device)
+        self._cells, self._dtype = cells, choose_dtype(precision, self._device)
+        with loading(model) as folder:
+            usual = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))
+            self._mean, self._deviation = usual["image_mean"], usual["image_std"]
+            own = usual.get("crop_size") or usual["size"]
+            own = own if isinstance(own, int) else max(filter(None, own.values()))
+            self._model, self._size = self._load(folder).eval().to(self._device, self._dtype), size or own
+            self._options = {"interpolate_pos_encoding": True} if self._size != own else {}
+            self._detect([Resized(np.zeros((self._size, self._size, 3), dtype=np.uint8), (1, 1))])  # fails if it cannot
+
+    def _load(self, folder: Path) -> Any:
+        from transformers import AutoModel
+
+        model = complete(AutoModel, folder, unused="pooler.")
+        if not hasattr(model, "vision_model") and model.main_input_name != "pixel_values":
+            raise ValueError("it is no model of images")
+        return getattr(model, "vision_model", model)
+
+    def resized(self, photo: "Image") -> Resized:
+        from PIL.Image import Resampling
+
+        return Resized(np.array(photo.resize((self._size, self._size), Resampling.BICUBIC)), photo.size)
+
+    def _pooled(self, patches: Tensor, inside: Tensor) -> Tensor:
+        """patches: (photos, patches, width); inside: (regions, patches). Returns (photos, regions, width)."""
+        return inside / inside.sum(dim=1, keepdim=True) @ patches.float()
+
+    @torch.inference_mode()
+    def _detect(self, photos: Sequence[Resized]) -> list[Raw]:
+        pixels = self._pixels(photos, self._mean, self._deviation).to(self._dtype)
+        states = self._model(pixel_values=pixels, **self._options).last_hidden_state
+        states = states.flatten(2).transpose(1, 2) if states.ndim == 4 else states  # a convolutional network's map
+        boxes = windows(side := math.isqrt(states.shape[1]), self._cells)
+        # Any class token and registers come before the patches.
+        pooled = self._pooled(states[:, -side * side :], members(boxes, side).to(self._device)).float().cpu().numpy()
+        return [
+            Raw("", features, boxes.numpy() / side * (photo.size * 2), photo.size)
+            for features, photo in zip(pooled, photos, strict=True)
+        ]

@@ -1,0 +1,76 @@
+"""SSL-VQA's Zarr: a group of features and one of boxes, an array for each image, and a CSV of sizes."""
+
+import csv
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from unprior.augment.features.layouts.base import Layout, Raw, Slot
+from unprior.userio import limits
+from unprior.userio.archives import Member, is_hidden
+from unprior.userio.errors import UserError
+
+_PLAIN_COMPRESSORS = ("blosc", "zstd", "zlib", "gzip", "lz4", "bz2", "lzma")
+_USUAL_BYTES = 36 * 2048 * 4
+
+
+def _read(path: Path) -> np.ndarray:
+    import zarr
+
+    try:
+        array = zarr.open_array(path, mode="r")
+    except (FileNotFoundError, TypeError, KeyError):
+        raise ValueError(f"{path} is no Zarr array") from None
+    if array.metadata.zarr_format == 2:  # where a codec may be `pickle`
+        codecs = [*array.filters, *array.compressors]
+        if not all(getattr(codec, "codec_id", None) in _PLAIN_COMPRESSORS for codec in codecs):
+            raise ValueError(f"{path} uses a codec that is not a plain compressor, and loading it could run code")
+    if max(array.nbytes, np.prod(array.chunks, dtype=object)) > limits.IMAGE_FILE_BYTES:
+        raise limits.too_large(path, "the array", limits.IMAGE_FILE_BYTES)
+    if array.nchunks_initialized < array.nchunks:
+        raise ValueError(f"{path} lacks some of its chunks, which would read as zeros")
+    try:
+        return np.asarray(array[...])
+    except RuntimeError as error:
+        raise ValueError(f"{path} is damaged ({error})") from None
+
+
+class ZarrGroups(Layout):
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        return path.is_dir() and path.suffix.lower() == ".zarr" and not path.stem.endswith("_boxes")
+
+    @cached_property
+    def _boxes(self) -> Path | None:
+        return self.beside(f"{self.path.stem}_boxes.zarr")
+
+    @cached_property
+    def _sizes(self) -> Path | None:
+        return self.beside(f"{self.path.stem}_image_size.csv")
+
+    def companions(self) -> list[Path]:
+        return [path for path in (self._boxes, self._sizes) if path]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(path.name for path in self.path.iterdir() if path.is_dir() and not is_hidden(path.name))
+
+    def weight(self) -> int:
+        return _USUAL_BYTES * len(self._names)
+
+    def records(self) -> Iterator[Slot]:
+        sizes = {}
+        if self._sizes:
+            rows = [row for row in csv.reader(Member(self._sizes).text().splitlines()) if row]
+            if len(rows) != 3 or len(set(map(len, rows))) != 1:
+                raise UserError(f"{self._sizes}: expected three equally long rows: image ids, widths and heights.")
+            sizes = {name.strip(): (width, height) for name, width, height in zip(*rows, strict=True)}
+        for name in self._names:
+            yield Slot(str(self.path / name), _USUAL_BYTES, partial(self._load, name, sizes))
+
+    def _load(self, name: str, sizes: dict[str, tuple[str, str]]) -> Raw:
+        if self._sizes and name not in sizes:
+            raise ValueError(f"{self._sizes} has no column for this image")
+        return Raw(name, _read(self.path / name), _read(self._boxes / name) if self._boxes else None, sizes.get(name))

@@ -1,0 +1,92 @@
+"""The stage itself."""
+
+from functools import cached_property
+from pathlib import Path
+
+from unprior.augment.features import extraction, imports
+from unprior.augment.features.layouts.per_image import SUFFIXES
+from unprior.augment.features.settings import FeatureSettings
+from unprior.augment.hub import ModelFiles
+from unprior.augment.stage import Cost, Inputs, Stage
+from unprior.store.artifacts import Statistics
+from unprior.store.images import ImageId, is_photo
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError
+from unprior.userio.settings import SourceFile, Table, source_files
+
+
+class FeaturesStage(Stage):
+    name = "features"
+    Settings = FeatureSettings
+
+    def configure(self, table: Table) -> None:
+        super().configure(table)
+        self._named = source_files(self.settings.files or self.settings.photos)
+        self._files = [SourceFile(str(self.recipe.locate(file.path)), file.source) for file in self._named]
+
+    def is_wanted(self) -> bool:
+        return self.recipe.has_features
+
+    def source_names(self) -> list[str]:
+        return [Path(file.path).name for file in self._files]
+
+    @property
+    def _key(self) -> str:
+        """The key that names the model."""
+        return "detector" if self.settings.encoder == "detr" else "encoder"
+
+    @cached_property
+    def _model(self) -> ModelFiles:
+        advice = f"Set features.{self._key} to a folder that holds the model."
+        return self.sources.model(getattr(self.settings, self._key), advice)
+
+    @cached_property
+    def photos(self) -> dict[ImageId, Member]:
+        return extraction.find_photos(self._files) if self.settings.photos else {}
+
+    def cost(self) -> Cost:
+        if self.settings.files:
+            return Cost("images", 0.01, 36 * 2048 * 2)
+        if self.settings.encoder != "detr":
+            return Cost("images", 0.4, (1 + self.settings.grid**2) * 768 * 2, 0.01)
+        area = (self.settings.detr_size / 800) ** 2
+        return Cost("images", 5 * area, self.settings.regions * 2304 * 2, 0.01 + 0.03 * area)
+
+    def hub_models(self) -> list[str]:
+        return [getattr(self.settings, self._key)] * bool(self.settings.photos)
+
+    def identify(self) -> Table:
+        if not self._files:
+            raise UserError("The recipe has no features. Give it [features] files = [...] or photos = [...].")
+        self.sources.require([file.path for file in self._named])
+        regions = self.settings.regions
+        if self.settings.files:
+            listed = [
+                [
+                    self.sources.checksum(layout.path, layout.reads),
+                    *map(self.sources.checksum, layout.companions()),
+                    source,
+                ]
+                + [layout.path.name] * (layout.path.suffix in SUFFIXES)  # which is then the image's id
+                for layout, source in imports.layouts_of(self._files, self.settings)
+            ]
+            return {"files": listed, "regions": regions, "axes": self.settings.axes, "bad_rows": self.settings.bad_rows}
+        listed = [[self.sources.checksum(Path(file.path), is_photo), file.source] for file in self._files]
+        skipping = {"bad_rows": "skip"} if self.settings.bad_rows == "skip" else {}
+        return {"photos": listed} | self.settings.of_photos(self._model.revision) | skipping
+
+    def check(self) -> None:
+        if self.settings.files:
+            imports.check_features(self._files, self.settings)
+        else:
+            extraction.check_photos(self.photos.values() if self.settings.bad_rows == "error" else ())
+            self._model.folder()
+
+    def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
+        if self.settings.files:
+            return imports.import_features(self._files, out, shards, self.settings)
+        earlier = self.earlier("photos", "bad_rows")
+        statistics = extraction.extract_features(
+            self.photos, self.settings, self._model, out, shards, self.runner, earlier
+        )
+        return statistics | {self._key: self._model.name}

@@ -1,0 +1,1 @@
+"""The `translations` and `paraphrases` stages: DDG's positive questions."""

@@ -1,0 +1,39 @@
+"""The synonym fallback: a question with one word, or one set phrase, swapped."""
+
+import re
+from collections.abc import Iterator
+
+from unprior.augment.paraphrases import english
+from unprior.augment.paraphrases.lexicons import Lexicon
+
+_WORD = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+_QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']*'(?!\w)")
+_BEFORE_A_VERB = english.PRONOUNS | {"to"}
+_NEVER_SWAPPED = (english.FUNCTION_WORDS - english.DIRECTIONS) | set(english.NUMBERS)
+_MOST_FOR_A_WORD = 8
+
+
+def word_swaps(question: str, lexicon: Lexicon) -> Iterator[str]:
+    """Names, quoted text and what looks like a noun used as a verb ("can you picture") are left alone."""
+    quoted = [range(*match.span()) for match in _QUOTED.finditer(question)]
+    found = list(_WORD.finditer(question))
+    present = {match[0].lower() for match in found}
+    for previous, match in zip([None, *found], found, strict=False):
+        word, before = match[0], previous[0].lower() if previous else ""
+        if not word.islower() or word in _NEVER_SWAPPED or any(match.start() in span for span in quoted):
+            continue
+        if before in _BEFORE_A_VERB and not word.endswith("ing"):
+            continue
+        for synonym in [other for other in lexicon.synonyms(word) if other not in present][:_MOST_FOR_A_WORD]:
+            head = question[: match.start()]
+            if previous and before in ("a", "an"):
+                article = previous[0][0] + "n" * (synonym[0] in "aeiou" and not synonym.startswith(("uni", "use")))
+                head = question[: previous.start()] + article + question[previous.end() : match.start()]
+            yield head + synonym + question[match.end() :]
+
+
+def phrase_swaps(question: str, lexicon: Lexicon) -> Iterator[str]:
+    if not _QUOTED.search(question):
+        for pattern, replacement in lexicon.phrases:
+            if pattern.search(question):
+                yield pattern.sub(replacement, question, count=1)

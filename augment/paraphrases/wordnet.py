@@ -1,0 +1,62 @@
+"""Finding WordNet, and opening it with nltk."""
+
+import io
+import os
+import sys
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from unprior.userio.errors import UserError
+
+_LEXICOGRAPHER_FILES = 45
+
+
+def find_wordnet() -> Path | None:
+    """An installed copy: the system's, or nltk's. Found without importing nltk, which is slow."""
+    if named := os.environ.get("WNSEARCHDIR"):
+        if not (Path(named) / "index.noun").is_file():
+            raise UserError(f"WNSEARCHDIR is {named}, which holds no WordNet (no index.noun).")
+        return Path(named)
+    roots = [Path(root) for root in os.environ.get("NLTK_DATA", "").split(os.pathsep) if root]
+    roots += [
+        base / "nltk_data" for base in (Path.home(), Path(sys.prefix), Path("/usr/share"), Path("/usr/local/share"))
+    ]
+    places = [Path("/usr/share/wordnet")]
+    places += [root / "corpora" / name for root in roots for name in ("wordnet", "wordnet.zip")]
+    return next((place for place in places if os.path.isfile(place) or os.path.isfile(place / "index.noun")), None)
+
+
+def download_wordnet() -> Path:
+    import nltk
+
+    nltk.download("wordnet", download_dir=str(Path.home() / "nltk_data"), quiet=True, print_error_to=io.StringIO())
+    if found := find_wordnet():
+        return found
+    raise UserError(
+        "WordNet is not installed, and nltk could not download it. Install it (`apt install wordnet-base`, or set "
+        'WNSEARCHDIR to its folder), or set paraphrases.synonyms to a PPDB file or to "none".'
+    )
+
+
+@cache
+def open_wordnet(path: Path) -> Any:
+    import nltk
+    from nltk.corpus.reader.wordnet import WordNetCorpusReader
+
+    class Reader(WordNetCorpusReader):
+        """Also reads Debian's copy, which lacks `lexnames` (numbers stand in) and an index for mapping versions."""
+
+        def open(self, file: str) -> Any:
+            if file == "lexnames":
+                return io.StringIO("".join(f"{number} {number} 0\n" for number in range(_LEXICOGRAPHER_FILES)))
+            return super().open(file)
+
+        def map_wn(self, version: str = "wordnet") -> None:
+            return None
+
+    nltk.data.path.append(str(path.parent if path.is_file() else path))  # nltk opens nothing outside its path
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The multilingual functions")
+        return Reader(nltk.data.ZipFilePathPointer(str(path), "wordnet/") if path.is_file() else str(path), None)

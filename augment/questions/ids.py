@@ -1,0 +1,51 @@
+"""A file of question ids."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from unprior.augment.questions.entries import as_question_id, as_text
+from unprior.userio.archives import Member, members
+from unprior.userio.errors import UserError
+from unprior.userio.records import JsonRecords
+from unprior.userio.tables import ColumnFinder, Row, read_rows
+
+
+def read_typed_ids(member: Member) -> dict[str, str]:
+    """The published list of VQA-CP's test ids is an object from id to answer type. Any other file gives nothing."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(member.text(), type=dict[str, str]) if member.suffix == ".json" else {}
+    return {}
+
+
+def _rows(member: Member) -> list[Row]:
+    if typed := read_typed_ids(member):
+        return [(f"key {number}", {"question_id": one}) for number, one in enumerate(typed, 1)]
+    if member.suffix == ".json":
+        file = JsonRecords(member)
+        kind = int | str | dict[str, object]
+        values = [pair for records in file.lists[:1] for pair in file.decode(records, kind)]  # type: ignore[arg-type, var-annotated]
+        return [(f"record {number}", one if isinstance(one, dict) else {"question_id": one}) for number, one in values]
+    if member.suffix not in (".parquet", ".jsonl"):
+        lines = [(number, line.strip()) for number, line in enumerate(member.text().splitlines(), 1) if line.strip()]
+        if member.suffix == ".txt" or not lines or lines[0][1].isdigit():
+            return [(f"line {number}", {"question_id": line}) for number, line in lines]
+    return list(read_rows(member, ColumnFinder.all_of({"question_id": ("question_id",)})))
+
+
+def read_ids(path: Path) -> set[int]:
+    """One id a line, a JSON list of ids or an object with them as keys, or any file of questions or annotations."""
+    ids = set()
+    for member in members(path, r"\.(txt|json|jsonl|csv|tsv|parquet)$"):
+        for place, fields in _rows(member):
+            try:
+                number = as_question_id(as_text(fields.get("question_id"), "question id"))
+            except ValueError:
+                number = None
+            if number is None:
+                raise UserError(f"{member}, {place}: {fields.get('question_id')!r} is no question id.")
+            ids.add(number)
+    if not ids:
+        raise UserError(f"{path} holds no question ids.")
+    return ids

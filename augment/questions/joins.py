@@ -1,0 +1,38 @@
+"""Joining a user's table to the questions, by their ids."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from unprior.augment.questions.entries import as_question_id, as_text
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError, examples
+from unprior.userio.progress import say
+from unprior.userio.tables import Row
+
+
+def by_id(member: Member, rows: Iterator[Row], field: str, convert: Callable[[Any], Any]) -> dict[int, Any]:
+    found: dict[int, Any] = {}
+    for place, fields in rows:
+        try:
+            if (number := as_question_id(as_text(fields["question_id"], "question id"))) is None:
+                raise ValueError("the question id is empty")
+            if number in found:
+                raise ValueError(f"question id {number} comes a second time")
+            found[number] = convert(fields[field])
+        except (ValueError, msgspec.DecodeError) as error:
+            raise UserError(f"{member}, {place}: {error}.") from None
+    return found
+
+
+def covering(found: Mapping[int, Any], ids: np.ndarray, path: Path) -> list[Any]:
+    if lacking := [number for number in ids.tolist() if number not in found]:
+        raise UserError(
+            f"{path} lacks {len(lacking):,} of the {len(ids):,} questions of train and val: {examples(lacking)}"
+        )
+    if others := len(found) - len(ids):
+        say(f"{path}: {others:,} of its questions are not in train or val, and are passed over.")
+    return [found[number] for number in ids.tolist()]

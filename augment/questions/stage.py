@@ -1,0 +1,56 @@
+"""The stage itself."""
+
+from functools import cached_property
+from pathlib import Path
+
+from unprior.augment.questions.table import CountQuestionSettings, QuestionSettings, build_questions, read_questions
+from unprior.augment.stage import Cost, Inputs, Stage
+from unprior.store.artifacts import Statistics
+from unprior.store.columns import Declaration
+from unprior.store.questions import SPLITS, Questions
+from unprior.userio.errors import UserError
+from unprior.userio.settings import Table
+
+
+class QuestionsStage(Stage):
+    name = "questions"
+    Settings = QuestionSettings
+    declaration = Declaration({"question": "text"}, listed=False)
+
+    def cost(self) -> Cost:
+        return Cost("questions", 2e-4, 60)
+
+    def identify(self) -> Table:
+        if not self.settings.train and (self.recipe.trains or self.settings.val):
+            raise UserError(
+                f'The recipe {self.recipe.name!r} names no questions. Write one with extends = "{self.recipe.task}" '
+                'and [questions] train = ["your-file.csv"], or try `make demo`.'
+            )
+        self.sources.require([file.path for side in SPLITS for file in self.settings.files(side)])
+        files = {
+            side: [
+                [self.sources.file(file.path) + self.recipe.inner(file.path), file.source]
+                for file in self.settings.files(side)
+            ]
+            for side in SPLITS
+        }
+        return self.settings.as_table() | files
+
+    def source_names(self) -> list[str]:
+        return [self.recipe.locate(file.path).name for side in SPLITS for file in self.settings.files(side)]
+
+    @cached_property
+    def questions(self) -> Questions:
+        return read_questions(self.settings, self.recipe.locate, self.recipe.inner)
+
+    def check(self) -> None:
+        _ = self.questions
+
+    def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
+        statistics = build_questions(self.questions, out)
+        del self.questions
+        return statistics
+
+
+class CountQuestionsStage(QuestionsStage):
+    Settings = CountQuestionSettings

@@ -1,0 +1,1 @@
+"""The `teacher` and `regions` stages: DDG's positive images."""

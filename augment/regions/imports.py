@@ -1,0 +1,77 @@
+"""Ranked regions from a file, in place of the teacher's."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from unprior.augment.questions.joins import by_id, covering
+from unprior.store.artifacts import Statistics
+from unprior.store.corpus import Corpus
+from unprior.store.tables import write_table
+from unprior.userio import limits
+from unprior.userio.archives import Member, members
+from unprior.userio.errors import UserError, examples
+from unprior.userio.pickles import load_npy, load_pickle
+from unprior.userio.progress import progress
+from unprior.userio.tables import ColumnFinder, Row, read_rows
+
+_REGIONS = {"question_id": ("question_id",), "regions": ("regions", "ranking")}
+
+
+def _ranking(value: object) -> np.ndarray:
+    """A list of indices; in a CSV cell, the same as JSON."""
+    ranking = np.squeeze(msgspec.json.decode(value, type=list[int]) if isinstance(value, str) else np.asarray(value))
+    if ranking.ndim > 1 or not ranking.size or ranking.dtype.kind not in "iu":
+        raise ValueError("the regions are not a list of whole numbers, such as [3, 0, 7]")
+    if (
+        len(set(indices := ranking.ravel().tolist())) < ranking.size
+        or not 0 <= min(indices) <= max(indices) < limits.REGIONS
+    ):
+        raise ValueError(f"the regions {examples(indices, 8)} hold one twice, or one that is out of range")
+    return np.array(indices, dtype=np.int16)
+
+
+def _ranking_rows(member: Member) -> Iterator[Row]:
+    """The released file is a pickled dictionary from question id to indices. JSON may be such an object too."""
+    content: Any = None
+    if member.suffix == ".json" and (text := member.text()).lstrip().startswith("{"):
+        try:
+            with limits.nesting(member):
+                content = msgspec.json.decode(text)
+        except msgspec.DecodeError as error:
+            raise UserError(f"{member}: {error}.") from None
+    elif member.suffix in (".npy", ".pkl"):
+        content = load_pickle(member) if member.suffix == ".pkl" else next(iter(load_npy(member).flat), None)
+    else:
+        return read_rows(member, ColumnFinder.all_of(_REGIONS))
+    if not isinstance(content, dict):
+        raise UserError(f"{member} does not map question ids to regions.")
+    return ((f"question id {key}", {"question_id": key, "regions": value}) for key, value in content.items())
+
+
+def read_rankings(path: Path) -> dict[int, np.ndarray]:
+    found: dict[int, np.ndarray] = {}
+    for member in members(path, r"\.(npy|pkl|json|jsonl|csv|tsv|parquet)$"):
+        found |= by_id(member, _ranking_rows(member), "regions", _ranking)
+    return found
+
+
+def import_regions(path: Path, corpus: Corpus, out: Path, found: Mapping[int, np.ndarray] | None = None) -> Statistics:
+    """`found` is the file, if it was read."""
+    assert corpus.features is not None
+    rows = corpus.rows("train", "val")
+    ids, counts = corpus.questions.question_id[rows], corpus.features.counts[corpus.image_rows[rows]]
+    table = np.full((len(rows), corpus.features.counts.max()), -1, dtype=np.int16)
+    with progress("regions", 1):
+        for row, ranking in enumerate(covering(found or read_rankings(path), ids, path)):
+            if ranking.max() >= counts[row]:
+                raise UserError(
+                    f"{path}, question id {ids[row]}: region {ranking.max()} is out of range; its image has the "
+                    f"regions 0 to {counts[row] - 1}. Was the ranking made on these features?"
+                )
+            table[row, : len(ranking)] = ranking
+        write_table(out, {"question_id": ids, "regions": table})
+    return {"questions": len(rows), "imported": True}

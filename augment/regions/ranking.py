@@ -1,0 +1,91 @@
+"""The `regions` stage: each training question's regions, ranked by the teacher's attention."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from unprior.augment.batching import BatchSize, on_each_core
+from unprior.augment.columns import ColumnStage, Computation, build_columns
+from unprior.augment.regions import imports
+from unprior.augment.stage import Inputs, Stage
+from unprior.store.artifacts import Statistics
+from unprior.store.corpus import Corpus
+from unprior.userio.settings import Device, Settings, Table
+
+_QUESTIONS_FOR_A_CORE = 512
+
+
+class RegionSettings(Settings, frozen=True):
+    file: str = ""
+    """Rankings to import in place of the teacher's."""
+    device: Device = "auto"
+
+
+def rank(attention: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each image's regions, most attended first, and then -1 for padding. Among equals, the earlier comes first."""
+    real = np.arange(attention.shape[1]) < counts[:, None]
+    order = np.argsort(np.where(real, -attention, np.inf), axis=1, kind="stable")
+    return np.where(real, order, -1).astype(np.int16)
+
+
+class Ranking(ColumnStage):
+    """The whole ranking is stored, so that k is a setting of the trainer."""
+
+    columns: ClassVar = {"regions": "regions"}
+    training_only = True
+
+    def __init__(self, settings: RegionSettings, corpus: Corpus) -> None:
+        from unprior.train.predictor import Predictor
+
+        super().__init__(settings, corpus)
+        self._teacher = Predictor.load(corpus.artifacts["teacher"].path, settings.device)
+        self._batch = BatchSize(128 if self._teacher.device.type == "cpu" else 2048)
+
+    def _ranked(self, rows: np.ndarray) -> np.ndarray:
+        from unprior.train.examples import Examples
+
+        examples = Examples(self.corpus, rows, self._teacher.card.words, reads=())
+        attention = self._batch.call(lambda size: self._teacher.predict(examples, size)).region_scores
+        assert attention is not None and examples.features is not None
+        return rank(attention, examples.features.counts[examples.image_rows])
+
+    def compute(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        step = _QUESTIONS_FOR_A_CORE if self._teacher.device.type == "cpu" else len(rows)
+        return {
+            "regions": np.concatenate(list(on_each_core(self._ranked, np.split(rows, range(step, len(rows), step)))))
+        }
+
+
+class RegionsStage(Stage):
+    name = "regions"
+    inputs: tuple[str, ...] = ("questions", "split", "features", "teacher")
+    Settings = RegionSettings
+    declaration = Ranking.declaration()
+
+    def configure(self, table: Table) -> None:
+        super().configure(table)
+        if self.settings.file:
+            self.inputs = ("questions", "split", "features")
+
+    def is_wanted(self) -> bool:
+        return self.recipe.has_features and super().is_wanted()
+
+    def identify(self) -> Table:
+        return {"file": self.sources.file(self.settings.file)} if self.settings.file else {}
+
+    @cached_property
+    def _imported(self) -> dict[int, np.ndarray] | None:
+        return imports.read_rankings(self.recipe.locate(self.settings.file)) if self.settings.file else None
+
+    def check(self) -> None:
+        _ = self._imported
+
+    def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
+        if self.settings.file:
+            return imports.import_regions(
+                self.recipe.locate(self.settings.file), self.corpus(inputs), out, self._imported
+            )
+        work = Computation(Ranking, self.settings, inputs, self.recipe.skip_missing)
+        return build_columns(self.name, work, out, shards, self.runner)

@@ -1,0 +1,56 @@
+"""The `teacher` stage: a plain UpDn, whose attention the `regions` stage reads."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from unprior.augment.stage import Cost, Inputs, Stage
+from unprior.store.artifacts import Statistics
+from unprior.store.corpus import Corpus
+from unprior.store.runs import INCIDENTAL
+from unprior.train.config import Config, resolve
+from unprior.userio.errors import UserError
+from unprior.userio.settings import Table
+
+_FIXED = {"model": "updn", "method": "plain"}
+
+
+def teacher_config(table: Mapping[str, Any]) -> Config:
+    """`[teacher]` takes the keys of `[train]`, and inherits none of its values."""
+    for key, value in _FIXED.items():
+        if table.get(key, value) != value:
+            raise UserError(f"Bad setting teacher.{key}: the teacher is always a plain UpDn.")
+    return resolve("vqa", {"select": "val"}, table, _FIXED, where="teacher")
+
+
+def build_teacher(corpus: Corpus, config: Config, out: Path, shards: Path) -> Statistics:
+    """`corpus` has no paraphrases, so the teacher's vocabulary has none. It resumes from `shards`."""
+    from unprior.train.checkpoint import chosen
+    from unprior.train.loop import fit
+    from unprior.train.preparation import prepare
+
+    training = prepare(corpus, config)
+    kept = chosen(fit(training, shards, "teacher", score_test=False))
+    training.predictor.save(out)
+    return {"epoch": kept.epoch, "val_accuracy": kept.val and kept.val["accuracy"]}
+
+
+class TeacherStage(Stage):
+    name = "teacher"
+    inputs = ("questions", "split", "features", "vectors")
+
+    def configure(self, table: Table) -> None:
+        self.config = teacher_config(table)
+
+    def is_wanted(self) -> bool:
+        return False  # only for the sake of the regions, unless those are imported
+
+    def cost(self) -> Cost:
+        epochs, area = self.config.loop.epochs, (self.config.table()["hidden"] / 1280) ** 2
+        return Cost("training", epochs * (2e-4 + 0.025 * area), 400 * area, epochs * 3e-5)
+
+    def identify(self) -> Table:
+        return {key: value for key, value in self.config.table().items() if key not in INCIDENTAL} | self.config.code()
+
+    def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
+        return build_teacher(self.corpus(inputs), self.config, out, shards)

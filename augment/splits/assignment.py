@@ -1,0 +1,189 @@
+"""The `split` stage: train, val or test for each question. No scheme depends on the order of the input rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from unprior.augment.questions.counts import histograms, print_histograms
+from unprior.augment.splits.concepts import concept
+from unprior.augment.splits.official import Expected, disclaimer
+from unprior.augment.splits.regrouping import choose_test_groups
+from unprior.eval.answers import normalise
+from unprior.store.artifacts import Statistics
+from unprior.store.questions import DROPPED, SPLITS, Questions
+from unprior.store.tables import texts, write_table
+from unprior.userio.errors import UserError, examples, suggest
+from unprior.userio.files import digest
+from unprior.userio.progress import progress
+from unprior.userio.settings import Seed, Settings, Share
+
+_KEPT_OF_A_RARE_COUNT = 10
+
+
+class SplitSettings(Settings, frozen=True):
+    scheme: str | None = None
+    """A key of `SCHEMES`. The default is `given` with a test file, and `random` without."""
+    seed: Seed = 0
+    val: Share = 0.1
+    """The share of the training images held out, unless there is a val file."""
+    test: Share | None = None
+    """The share that goes to test: by default a fifth of the images for `random`, a third of the questions else."""
+    test_ids: str = ""
+    """A file of question ids: those are test, and all others train, whichever files they came from."""
+    claims: Literal["VQA-CP v2"] | None = None
+    """The published split that it is meant to be. If it is not, it says so wherever its figures go."""
+    expect: Expected | None = None
+    """With `test_ids`: what the list and the sides must be, or the build is refused."""
+
+    added = ("claims", "expect")
+
+    def __post_init__(self) -> None:
+        if self.scheme is not None and self.scheme not in SCHEMES:
+            raise ValueError(f"no scheme is named {self.scheme!r}. {suggest(self.scheme, SCHEMES)}".rstrip("."))
+        if self.test_ids and self.scheme not in (None, "given"):
+            raise ValueError(f"test_ids gives the sides, so the scheme {self.scheme!r} cannot")
+        if self.scheme in _FOR_COUNTS and not isinstance(self, CountSplitSettings):
+            raise ValueError(f'the scheme {self.scheme!r} is for counting: the recipe needs extends = "count"')
+
+
+class CountSplitSettings(SplitSettings, frozen=True):
+    keep: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.1
+    """The share that `odd-even` and `even-odd` keep of each count that they thin out."""
+
+
+def _on_drawn_images(image_ids: np.ndarray, share: float, *salt: object) -> np.ndarray:
+    """Whether each question is on one of a drawn share of the images: at least one image, and never all."""
+    images = sorted(set(image_ids.tolist()), key=lambda image: digest([*salt, image]))
+    drawn = set(images[: min(max(round(share * len(images)), share > 0), len(images) - 1)])
+    return np.array([image in drawn for image in image_ids.tolist()], dtype=bool)
+
+
+def _sides(in_test: np.ndarray) -> np.ndarray:
+    return np.where(in_test, "test", "train").astype(object)
+
+
+def _regrouped(conditions: Sequence[str], questions: Questions, settings: SplitSettings) -> np.ndarray:
+    groups = list(zip(conditions, map(normalise, questions.answer.tolist()), strict=True))
+    test = choose_test_groups(Counter(groups), 1 / 3 if settings.test is None else settings.test, settings.seed)
+    return _sides(np.array([group in test for group in groups]))
+
+
+def _default_scheme(questions: Questions) -> str:
+    return "given" if (questions.side == "test").any() else "random"
+
+
+def given(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    return questions.side
+
+
+def random(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    share = 0.2 if settings.test is None else settings.test
+    return _sides(_on_drawn_images(questions.image_id, share, settings.seed, "test"))
+
+
+def vqa_cp(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    return _regrouped(questions.question_type.tolist(), questions, settings)
+
+
+def tallyqa_cp(questions: Questions, settings: SplitSettings) -> np.ndarray:
+    return _regrouped([concept(text) for text in questions.question.tolist()], questions, settings)
+
+
+def _thinned(questions: Questions, settings: CountSplitSettings, rare_in_train: int) -> np.ndarray:
+    """Thin out the counts of one parity in train, and of the other in test: there, simple and complex apart."""
+    split = SCHEMES[_default_scheme(questions)](questions, settings).copy()
+    counts, ids = questions.answers[:, 0], questions.question_id.tolist()
+    groups = defaultdict(list)
+    for row in np.flatnonzero((counts % 2 == rare_in_train) == (split == "train")).tolist():
+        groups[counts[row], questions.simple[row] if split[row] == "test" else None].append(row)
+    for rows in groups.values():
+        kept = int(Fraction(str(settings.keep)) * len(rows)) or _KEPT_OF_A_RARE_COUNT * (settings.keep > 0)
+        split[sorted(rows, key=lambda row: digest([settings.seed, "keep", ids[row]]))[kept:]] = DROPPED
+    return split
+
+
+def odd_even(questions: Questions, settings: CountSplitSettings) -> np.ndarray:
+    return _thinned(questions, settings, rare_in_train=0)
+
+
+def even_odd(questions: Questions, settings: CountSplitSettings) -> np.ndarray:
+    return _thinned(questions, settings, rare_in_train=1)
+
+
+_FOR_COUNTS = ("tallyqa-cp", "odd-even", "even-odd")
+_NOTES = {
+    "vqa-cp": "unprior's own regrouping, not the official one",
+    "tallyqa-cp": "a reconstruction: the paper's split is not public",
+    "odd-even": "a redraw: the paper's draw has other questions",
+    "even-odd": "a redraw: the paper's draw has other questions",
+}
+SCHEMES: dict[str, Callable[[Questions, Any], np.ndarray]] = {
+    "given": given,
+    "random": random,
+    "vqa-cp": vqa_cp,
+    "tallyqa-cp": tallyqa_cp,
+    "odd-even": odd_even,
+    "even-odd": even_odd,
+}
+"""A scheme takes the questions of the train and test files, and gives each its side."""
+
+
+def _with_listed_test(questions: Questions, test_ids: set[int]) -> Questions:
+    if unknown := sorted(test_ids - set(questions.question_id.tolist())):
+        raise UserError(
+            f"{len(unknown):,} of the {len(test_ids):,} ids of split.test_ids are not among the questions: "
+            f"{examples(unknown)}\nVQA-CP v2 needs the questions of both train2014 and val2014."
+        )
+    in_test = np.isin(questions.question_id, list(test_ids))
+    if (questions.answers[~in_test, 0] < 0).any():
+        raise UserError("split.test_ids leaves questions without answers for training.")
+    return replace(questions, side=np.where((questions.side == "val") & ~in_test, "val", _sides(in_test)))
+
+
+def assign(questions: Questions, settings: SplitSettings, test_ids: set[int] | None = None) -> np.ndarray:
+    """The split of each question. `test_ids` are those in the file that the settings name."""
+    if test_ids:
+        questions = _with_listed_test(questions, test_ids)
+    elif (questions.side == "test").all():  # a dataset to evaluate on
+        return questions.side
+    name = settings.scheme or _default_scheme(questions)
+    rows = np.flatnonzero(questions.side != "val")
+    pooled = questions.take(rows)
+    if name != "given" and not pooled.has_answers:
+        raise UserError(f'split.scheme = "{name}" needs the answers of the test file, which has none. Use "given".')
+    split = questions.side.copy()
+    split[rows] = SCHEMES[name](pooled, settings)
+    train = np.flatnonzero(split == "train")
+    if not len(train):
+        raise UserError(f'split.scheme = "{name}" leaves none of the {len(questions):,} questions for training.')
+    if len(rows) == len(questions):
+        split[train[_on_drawn_images(questions.image_id[train], settings.val, settings.seed, "val")]] = "val"
+    return split
+
+
+def build_split(
+    questions: Questions, settings: SplitSettings, out: Path, test_ids: set[int] | None = None
+) -> Statistics:
+    with progress("split", 1):
+        split = assign(questions, settings, test_ids)
+        columns = {"question_id": questions.question_id, "split": texts(split.tolist())}
+        statistics: Statistics = {name: int((split == name).sum()) for name in SPLITS}
+        if isinstance(settings, CountSplitSettings):
+            columns["concept"] = texts([concept(text) for text in questions.question.tolist()])
+            statistics["histograms"] = histograms(questions, split, columns["concept"])
+        write_table(out, columns)
+    if settings.scheme in _NOTES and statistics["train"]:
+        statistics["note"] = f"This {settings.scheme} split is {_NOTES[settings.scheme]}."
+    if settings.claims and (
+        note := disclaimer(settings.claims, statistics, settings.expect, settings.scheme in (None, "given"))
+    ):
+        statistics["note"] = f"{note} {statistics.get('note', '')}".strip()
+    if isinstance(settings, CountSplitSettings) and (questions.answers >= 0).any():
+        print_histograms(statistics["histograms"])
+    return statistics

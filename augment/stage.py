@@ -1,0 +1,84 @@
+"""A stage: its settings and columns, what decides its output, what to check first, and how to build it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from unprior.augment.recipe import Recipe
+from unprior.augment.shards import Runner, run_here
+from unprior.augment.sources import Sources
+from unprior.store.artifacts import Artifact, Statistics, damage
+from unprior.store.columns import Declaration
+from unprior.store.corpus import Corpus
+from unprior.store.store import Store
+from unprior.userio import settings
+from unprior.userio.settings import Table, parse_settings
+
+Inputs = Mapping[str, Artifact]
+
+
+class Cost(NamedTuple):
+    """What a stage takes for each `unit` of a recipe's `[scale]`. docs/speed.md has the measurements."""
+
+    unit: str
+    core_seconds: float
+    bytes: float = 0
+    gpu_seconds: float = 0
+    """0 where a GPU does not help."""
+
+
+class Stage:
+    name: str
+    revision: ClassVar[int] = 1
+    """Raise it whenever a change to the code changes the stage's output."""
+    Settings: ClassVar[type[settings.Settings]] = settings.Settings
+    """The keys of its table in a recipe."""
+    inputs: tuple[str, ...] = ()
+    declaration = Declaration()
+
+    def __init__(self, recipe: Recipe, sources: Sources, store: Store, is_forced: bool = False) -> None:
+        self.recipe, self.sources, self.store, self.is_forced = recipe, sources, store, is_forced
+        self.runner: Runner = run_here
+        """Where its shards run."""
+        self.configure(recipe.table(self.name))
+
+    def configure(self, table: Table) -> None:
+        self.settings: Any = parse_settings(table, self.Settings, self.name)
+
+    def is_wanted(self) -> bool:
+        """Whether a plain `augment` builds it for its own sake."""
+        return self.recipe.trains or not self.declaration.training_only
+
+    def identify(self) -> Table:
+        """All that decides the output, besides the inputs: settings, checksums and revisions. Never paths."""
+        raise NotImplementedError
+
+    def source_names(self) -> list[str]:
+        """The names of its files, for a dataset's card."""
+        return []
+
+    def cost(self) -> Cost | None:
+        return None
+
+    def hub_models(self) -> list[str]:
+        """What it may fetch from the hub, as far as its settings tell."""
+        return []
+
+    def check(self) -> None:
+        """Before any long work: raise if the build would fail for want of something, and download its models."""
+
+    def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
+        raise NotImplementedError
+
+    def corpus(self, inputs: Inputs) -> Corpus:
+        return Corpus(inputs, self.recipe.skip_missing)
+
+    def earlier(self, *but: str) -> list[Path]:
+        """Whole artifacts whose work it can reuse: those made alike, whatever their inputs and the keys `but`."""
+        own = self.identify() | dict.fromkeys(but)
+        alike = [
+            self.store.folder(record)
+            for record in self.store.records(self.name)
+            if (record.origin.revision, record.origin.settings | dict.fromkeys(but)) == (self.revision, own)
+        ]
+        return [] if self.is_forced else [folder for folder in dict.fromkeys(alike) if not damage(folder)]

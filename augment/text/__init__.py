@@ -1,0 +1,1 @@
+"""The `vectors`, `sentences` and `skipthought` stages: what pretrained models know of words."""

@@ -1,0 +1,63 @@
+"""Pretrained encoders of sentences and of words."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from unprior.augment.batching import BatchSize, chunks, on_each_core
+from unprior.augment.hub import ModelFiles, complete, loading, model_type
+from unprior.train.devices import choose_device, choose_dtype
+
+SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class SentenceEncoder:
+    def __init__(self, model: ModelFiles, device: str = "auto") -> None:
+        from sentence_transformers import SentenceTransformer
+
+        with loading(model) as folder:
+            self._model = SentenceTransformer(str(folder), device=str(choose_device(device)), local_files_only=True)
+        self._batch = BatchSize(128 if self._model.device.type == "cpu" else 2048)
+
+    def __call__(self, sentences: Sequence[str]) -> np.ndarray:
+        """(sentences, width), each of unit length."""
+        options = {"normalize_embeddings": True, "show_progress_bar": False}
+        return self._batch.call(lambda size: self._model.encode(list(sentences), batch_size=size, **options))
+
+
+class SiglipWords:
+    """SigLIP's vector of "a photo of WORD.", which can be compared with its vectors of photos."""
+
+    def __init__(self, model: ModelFiles, device: str = "auto") -> None:
+        from transformers import AutoTokenizer, SiglipTextModel
+
+        self._device, self._lock = choose_device(device), threading.Lock()  # a tokenizer serves one thread at a time
+        with loading(model) as folder:
+            self._tokenizer = AutoTokenizer.from_pretrained(folder)
+            self._model = complete(SiglipTextModel, folder).eval().to(self._device, choose_dtype("auto", self._device))
+
+    def _encode(self, words: Sequence[str]) -> np.ndarray:
+        import torch
+
+        # It reads the last position, and was trained with all of them filled: less padding gives other vectors.
+        options = {
+            "padding": "max_length",
+            "truncation": True,
+            "max_length": self._model.config.max_position_embeddings,
+        }
+        with self._lock:
+            ids = self._tokenizer([f"a photo of {word}." for word in words], return_tensors="pt", **options).input_ids
+        with torch.inference_mode():
+            vectors = self._model(input_ids=ids.to(self._device)).pooler_output.float()
+        return torch.nn.functional.normalize(vectors, dim=1).cpu().numpy()
+
+    def __call__(self, words: Sequence[str]) -> np.ndarray:
+        is_cpu = self._device.type == "cpu"
+        return np.concatenate(
+            list((on_each_core if is_cpu else map)(self._encode, chunks(words, 16 if is_cpu else 256)))
+        )
+
+
+def open_word_encoder(model: ModelFiles, device: str) -> Callable[[Sequence[str]], np.ndarray]:
+    return (SiglipWords if model_type(model).startswith("siglip") else SentenceEncoder)(model, device)

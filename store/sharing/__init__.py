@@ -1,0 +1,1 @@
+"""Handing datasets on, and looking after a store: push, pull, downloads, verify and gc."""

@@ -1,0 +1,116 @@
+"""Files at a URL: a folder, HTTP, or anything else that fsspec knows."""
+
+import http.client
+import os
+import re
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import quote
+
+from unprior.userio.errors import UserError
+
+CHUNK = 1 << 20
+_TIMEOUT = 60
+_SMALL_FILE = 64 << 20
+
+
+def is_url(name: str) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]+://", name) is not None
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, FileNotFoundError):
+        raise
+    except Exception as error:  # each storage client has errors of its own
+        raise UserError(f"{url}: {str(error).strip() or repr(error)}") from None
+
+
+class Remote:
+    """A file or a folder. `name` is a path under it; an empty one is the file itself."""
+
+    def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
+        self.url = url.rstrip("/") or url
+        self.is_http = url.lower().startswith(("http://", "https://"))
+        self.files: Any = None
+        self.root = self.url
+        if not self.is_http:
+            # Left to themselves, the clients probe for a cloud machine's metadata service.
+            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+            os.environ.setdefault("NO_GCE_CHECK", "true")
+            import fsspec
+
+            with reaching(url):
+                self.files, self.root = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(options or {})})
+
+    @property
+    def folder(self) -> Path | None:
+        """Its path, if it is on this machine's file system."""
+        return Path(self.root) if self.files is not None and "local" in self.files.protocol else None
+
+    def path(self, name: str = "") -> str:
+        return f"{self.root}/{quote(name) if self.is_http else name}" if name else self.root
+
+    def open(self, name: str, start: int = 0, unless_changed: str = "") -> tuple[IO[bytes], int, int | None, str]:
+        """A stream, the offset that it really starts at, the file's size, and a stamp that changes with the file.
+
+        fsspec's HTTP files refuse a server that ignores ranges; here such a server starts again from 0.
+        """
+        if not self.is_http:
+            stamp, size = str(self.files.ukey(self.path(name))), self.files.size(self.path(name))
+            stream = self.files.open(self.path(name), "rb")
+            return stream, stream.seek(start if unless_changed in ("", stamp) and start <= size else 0), size, stamp
+        headers = {"Range": f"bytes={start}-", **({"If-Range": unless_changed} if unless_changed else {})}
+        try:
+            request = urllib.request.Request(self.path(name), headers=headers if start else {})
+            response: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=_TIMEOUT)
+        except urllib.error.HTTPError as error:
+            if error.code == 416 and start:
+                return self.open(name)
+            raise FileNotFoundError(self.path(name)) if error.code == 404 else error from None
+        offset, tag = start * (response.status == 206), response.headers.get("ETag", "")
+        stamp = tag if tag.startswith('"') else response.headers.get("Last-Modified", "")
+        return response, offset, None if response.length is None else offset + response.length, stamp
+
+    def read(self, name: str) -> bytes | None:
+        """A small file's content, or None if there is no such file."""
+        try:
+            with reaching(self.path(name)), self.open(name)[0] as stream:
+                return stream.read(_SMALL_FILE)
+        except FileNotFoundError:
+            return None
+
+    def download(
+        self, name: str, target: Path, report: Callable[[int, int | None], None], most: int, stamp: Path | None = None
+    ) -> None:
+        """Add the rest of a file to `target`. `report` is told the bytes that are there, and the whole size.
+
+        With `stamp`, a file in which to remember the source's state, a source that has changed is taken from its start.
+        """
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("ab") as file:
+            with reaching(self.path(name)):
+                known = stamp.read_text("utf-8") if stamp and stamp.exists() else ""
+                stream, done, size, current = self.open(name, file.tell(), known)
+            with stream:
+                file.truncate(done)
+                if stamp:
+                    stamp.write_text(current, "utf-8")
+                while done <= most:
+                    report(done, size)
+                    with reaching(self.path(name)):
+                        chunk = stream.read(CHUNK)
+                    if not chunk:
+                        break
+                    done += file.write(chunk)
+        if done <= most and size is not None and done < size:
+            raise UserError(
+                f"{self.path(name)}: the connection ended after {done:,} of {size:,} bytes. "
+                "The same command goes on from there."
+            )

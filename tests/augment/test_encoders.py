@@ -1,0 +1,158 @@
+"""Grids of cells from photos, word vectors from a text encoder, and the recipe that uses both."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from worlds import build_vision, write_csv
+
+import unprior as api
+from unprior.augment.features.encoders.choice import open_encoder
+from unprior.augment.features.photos import open_photo
+from unprior.augment.features.settings import FeatureSettings
+from unprior.augment.hub import NICKNAMES, ModelFiles
+from unprior.augment.text.encoder import SiglipWords
+from unprior.store.features import Features
+from unprior.store.store import Store
+from unprior.store.tables import read_table
+from unprior.userio.archives import Member
+
+COLOURS = ("red", "green", "blue", "yellow")
+NOISE = np.random.default_rng(0).integers(255, size=(32, 32, 3), dtype=np.uint8)
+PIXELS = (torch.tensor(NOISE).permute(2, 0, 1)[None] / 255 - 0.5) / 0.25
+
+
+@pytest.fixture(scope="module")
+def siglip(tmp_path_factory):
+    return build_vision(tmp_path_factory.mktemp("siglip"))
+
+
+def regions_of(folder, photo=None, **settings):
+    encoder = open_encoder(
+        ModelFiles.named(str(folder)), FeatureSettings(precision="float32", device="cpu", **settings)
+    )
+    return encoder.detect([encoder.resized(photo or Image.fromarray(NOISE))])[0]
+
+
+def test_a_siglip_cell_is_its_patches_through_the_models_own_head(siglip):
+    from transformers import SiglipModel
+
+    tower = SiglipModel.from_pretrained(siglip).vision_model
+    output, found = tower(pixel_values=PIXELS), regions_of(siglip, grid=2)
+    assert found.boxes.tolist() == [[0, 0, 32, 32], [0, 0, 16, 16], [16, 0, 32, 16], [0, 16, 16, 32], [16, 16, 32, 32]]
+    top_right = tower.head(output.last_hidden_state[:, [2, 3, 6, 7]])
+    torch.testing.assert_close(torch.tensor(found.features[[0, 2]]), torch.cat([output.pooler_output, top_right]))
+
+
+@pytest.mark.parametrize("kind", ["vit", "dinov2", "clip", "resnet"])
+def test_any_other_backbones_cell_is_the_mean_of_its_patches(tmp_path, kind):
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained(build_vision(tmp_path, kind))
+    states = getattr(model, "vision_model", model)(pixel_values=PIXELS).last_hidden_state[0]
+    patches = states.permute(1, 2, 0) if kind == "resnet" else states[1:].view(4, 4, 16)
+    found = torch.tensor(regions_of(tmp_path, grid=2).features)
+    torch.testing.assert_close(found[[0, 3]], torch.stack([patches.mean(dim=(0, 1)), patches[2:, :2].mean(dim=(0, 1))]))
+    assert len(regions_of(tmp_path, size=64).features) == 1 + 7 * 7
+
+
+def test_boxes_are_in_the_photos_own_pixels_and_cover_it_at_any_grid(siglip):
+    for grid, cells in ((3, 9), (7, 16)):
+        found = regions_of(siglip, Image.new("RGB", (200, 100)), grid=grid)
+        assert (len(found.boxes), found.size, found.boxes[-1, 2:].tolist()) == (1 + cells, (200, 100), [200, 100])
+
+
+def test_real_siglip_finds_words_in_a_real_photo(real_data):
+    model = ModelFiles.latest(NICKNAMES["siglip"])
+    encoder = open_encoder(model, FeatureSettings())
+    photo = open_photo(Member(real_data / "photos" / "photos.zip", "COCO_val2014_000000000283.jpg"))
+    photo.paste("red", (0, 128, 96, 224))
+    (found,) = encoder.detect([encoder.resized(photo)])
+    wine, *others = SiglipWords(model)(["wine", "giraffe", "airplane", "snow", "red"])
+    assert found.features.shape == (50, 768) and all(found.features[0] @ (wine - one) > 0 for one in others[:3])
+    left, top = found.boxes[1 + (found.features[1:] @ (others[3] - wine)).argmax(), :2]
+    assert left < 96 and top >= 96
+
+
+def write_photos(numbers):
+    Path("photos").mkdir(exist_ok=True)
+    for number in numbers:
+        Image.new("RGB", (40 + number, 30), COLOURS[number % 4]).save(f"photos/{number}.png")
+    rows = [(path.name, "What color is it?", COLOURS[int(path.stem) % 4]) for path in Path("photos").iterdir()]
+    write_csv(
+        "questions.csv",
+        rows + [(name, f"Is it {one}?", "yes" if one == own else "no") for name, _, own in rows for one in COLOURS[:2]],
+    )
+
+
+@pytest.fixture
+def photos(empty_folder, prefect_url, siglip, marian):
+    write_photos(range(60))
+    models = ", ".join(f'{pair} = "{marian}"' for pair in ("en-fr", "fr-en", "en-de", "de-en"))
+    Path("mine.toml").write_text(
+        f'extends = "vqa-photos"\nquestions.train = "questions.csv"\nvectors.encoder = "{siglip}"\n'
+        f'features = {{ photos = "photos", encoder = "{siglip}", grid = 2 }}\n'
+        f'translations.models = {{ {models} }}\nparaphrases.synonyms = "none"\n'
+    )
+
+
+def test_the_recipe_for_photos_trains_its_own_model_the_baselines_and_answers_about_a_new_photo(photos, unprior):
+    unprior.json("augment", "mine.toml")
+    result = unprior.json("train", "mine")
+    assert Path(result["run"]).name.startswith("aligned-poe-")
+    assert result["metrics"]["test"]["accuracy"] > 90 > 70 > result["metrics"]["swapped"]["accuracy"]
+    assert unprior.json("eval", "--dataset", "mine") == result["metrics"]["test"]
+    assert api.load_run(result["run"]).predict(Image.new("RGB", (9, 9), "blue"), "What color is it?").answer == "blue"
+    for model, method in (("updn", "ddg"), ("q-only", "plain")):
+        record = json.loads(Path(unprior.json("train", "mine", "--model", model)["run"], "run.json").read_text())
+        assert (record["method"], record["settings"]["schedule"]) == (method, "cosine")
+    assert unprior.json("train", "mine", "--method", "ddg")["metrics"]["test"]
+    unprior.json(
+        "augment", "mine.toml", "--stage", "vectors", "--set", "vectors.encoder=", "--set", "vectors.glove=none"
+    )
+    assert "the same encoder" in unprior.error("train", "mine")
+
+
+def test_more_photos_or_a_mended_one_cost_only_those_and_give_the_same_version(photos, unprior):
+    def built(*more):
+        unprior.json("augment", "mine.toml", "--stage", "features", *more)
+        return (record := Store().dataset("mine").stages["features"]).statistics["encoded"], record.version
+
+    built()
+    write_photos(range(60, 63))
+    Image.new("RGB", (5, 5)).save("photos/7.png")
+    (encoded, version), (forced, whole) = built(), built("--force")
+    assert (encoded, forced, version) == (4, 63, whole)
+    assert built("--set", "features.grid=1")[0] == 63
+
+
+def test_all_broken_photos_are_named_at_once_or_skipped(photos, unprior):
+    for name in ("photos/bad.jpg", "photos/empty.jpg"):
+        Path(name).touch()
+    assert all(name in unprior.error("augment", "mine.toml") for name in ("bad.jpg", "empty.jpg"))
+    unprior.json("augment", "mine.toml", "--stage", "features", "--set", "features.bad_rows=skip")
+    assert len(Features(Store().open(Store().dataset("mine").stages["features"])).ids) == 60
+
+
+def test_words_and_answers_get_the_text_encoders_vectors_and_new_words_cost_only_those(
+    photos, unprior, siglip, monkeypatch
+):
+    def table():
+        unprior.json("augment", "mine.toml", "--stage", "vectors")
+        return read_table(Store().open(Store().dataset("mine").stages["vectors"]).path)
+
+    first = table()
+    assert set(first["word"]) == {*COLOURS, "yes", "no", "what", "color", "is", "it"}
+    np.testing.assert_allclose(first["raw"][0], SiglipWords(ModelFiles.named(str(siglip)))(["blue"])[0], atol=0.02)
+    asked, real = [], SiglipWords.__call__
+    monkeypatch.setattr(SiglipWords, "__call__", lambda self, words: asked.extend(words) or real(self, words))
+    write_csv("questions.csv", [("1.png", "What is red?", "A T-shirt"), ("2.png", "Why?", "no")])
+    assert (len(table()["word"]), asked) == (6, ["t shirt", "why"])
+    assert "not both" in unprior.error("augment", "mine.toml", "--set", "vectors.glove=6B")
+
+
+def test_a_model_that_sees_no_images_is_refused_as_an_encoder(photos, unprior, marian):
+    assert "does not load" in unprior.error("augment", "mine.toml", "--set", f"features.encoder={marian}")

@@ -1,0 +1,191 @@
+"""A user's own stage: its columns reach batches, `show`, the exports and a colleague, through the manifest alone."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pyarrow.parquet
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import unprior as api
+from unprior.store.columns import KINDS
+from unprior.train import plugins
+
+SOURCE = """
+from pathlib import Path
+from torch import nn
+import torch, unprior
+
+class Every(unprior.ColumnStage):
+    columns = dict(said="text", parts="texts", question="label", length="number", code="vector", boxes="regions")
+    shard_size = 50
+
+    class Settings(unprior.StageSettings, frozen=True):
+        suffix: str = "suffix.txt"
+
+    def compute(self, rows):
+        with open("calls", "a") as calls:
+            calls.write("x")
+        if Path("fail").exists() and rows[0]:
+            raise unprior.UserError("power cut")
+        texts, suffix = self.corpus.questions.question[rows], Path(self.settings.suffix).read_text()
+        return dict(
+            said=[f"{text} {suffix}" for text in texts],
+            parts=[text.split()[: 1 + row // 60] for row, text in zip(rows, texts)],
+            question=[text[:2] for text in texts],
+            length=list(map(len, texts)),
+            code=[[len(text), 0.5] for text in texts],
+            boxes=[[0, 2][: row % 3] for row in rows],
+        )
+
+class Wrong(Every):
+    columns = dict(said="number")
+
+class Unknown(Every):
+    columns = dict(said="picture")
+
+class Reader(unprior.Model):
+    class Settings(unprior.ModelSettings, frozen=True):
+        columns: tuple[str, ...] = ("questions.question", "every")
+
+        def reads(self, epochs):
+            return ("features", *self.columns)
+
+    def __init__(self, settings, sizes):
+        super().__init__()
+        self.out = nn.Linear(1, sizes.answers)
+        assert sizes.columns.get("every.code", 2) == 2
+
+    def forward(self, images, questions):
+        lengths = torch.tensor([float(len(text)) for text in questions.text])
+        if found := {name[6:]: one for name, one in questions.columns.items() if name.startswith("every.")}:
+            assert len(found["said"].text) == len(found["question"]) == len(found["parts"].tokens) == len(lengths)
+            assert found["length"].tolist() == found["code"][:, 0].tolist()
+            assert found["parts"].lengths[:, 0].all() and found["boxes"].dtype == torch.long
+        return unprior.Output(self.out(lengths[:, None]))
+"""
+
+
+@pytest.fixture
+def own(project, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    Path("own.py").write_text(SOURCE)
+    Path("suffix.txt").write_text("please")
+    Path("mine.toml").write_text('extends = "tiny.toml"\n[stages]\nevery = "own:Every"\n')
+    yield
+    forget()
+
+
+def forget():
+    """As in a new process."""
+    plugins.admitted.clear()
+    for name in ("own", "rare_words"):
+        sys.modules.pop(name, None)
+
+
+def test_its_key_covers_its_settings_its_files_and_its_source_and_it_resumes(own, unprior):
+    Path("fail").touch()
+    assert "power cut" in unprior.error("augment", "mine.toml")
+    Path("fail").unlink()
+    assert (unprior.built("mine.toml"), len(Path("calls").read_text())) == ({"every"}, 5 + 1)
+    assert unprior.built("mine.toml") == set()
+    Path("other.txt").write_text("please")
+    assert unprior.built("mine.toml", "--set", "every.suffix=other.txt") == set()
+    Path("suffix.txt").write_text("now")
+    assert unprior.built("mine.toml") == {"every"}
+    Path("own.py").write_text(SOURCE.replace("0.5", "0.25"))
+    forget()
+    assert unprior.built("mine.toml") == {"every"}
+    assert unprior.rows("mine")[0]["code"][1] == 0.25
+    assert "Did you mean 'suffix'" in unprior.error("augment", "mine.toml", "--set", "every.sufix=1")
+
+
+def test_a_colleague_reads_every_kind_of_column_without_its_code(own, unprior):
+    unprior.json("augment", "mine.toml")
+    unprior.json("push", "mine", "remote")
+    Path("own.py").unlink()
+    forget()
+    shutil.rmtree("artifacts")
+    unprior.json("pull", "mine", "remote")
+    rows = unprior.rows("mine")
+    for number, row in enumerate(rows):
+        text = row["question"]
+        expected = [f"{text} please", text.split()[: 1 + number // 60], text[:2], len(text), [len(text), 0.5]]
+        assert [row[name] for name in ("said", "parts", "every.question", "length", "code")] == expected
+        assert row["boxes"] == [0, 2][: number % 3]
+    test = [row for row in rows if row["split"] == "test"]
+    for kind in ("vqa", "hdf5", "datasets"):
+        unprior.json("export", "mine", kind, "--format", kind)
+    official = json.loads(Path("vqa/test_questions.json").read_text())["questions"]
+    for exported in (official, pyarrow.parquet.read_table("datasets/data/test.parquet").to_pylist()):
+        for name in ("question", "said", "parts", "every.question", "length", "code", "boxes"):
+            assert [one[name] for one in exported] == [row[name] for row in test]
+    with h5py.File("hdf5") as file:
+        assert file["test/code"][:].tolist() == [row["code"] for row in test]
+    data = api.open_dataset("mine", "test")
+    batch = next(iter(torch.utils.data.DataLoader(data, 4)))
+    assert batch["every.said"] == [row["said"] for row in test[:4]]
+    assert data.words.index("please") in batch["every.said_tokens"][0]
+    assert not plugins.admitted and "said" in unprior.text("show")
+
+
+def test_a_model_gets_the_raw_text_and_the_columns_that_it_declares_also_under_ddg(own, unprior):
+    unprior.json("augment", "mine.toml")
+    result = unprior.json("train", "--model", "own:Reader")
+    assert unprior.json("eval", "--dataset", "mine", "--model", "own:Reader") == result["metrics"]["test"]
+    assert "reads the stage every" in unprior.error("ask", result["run"], 3, "Why?", "--model", "own:Reader")
+    reading = ("train", "--model", "own:Reader", "--set")
+    run = unprior.json(*reading, 'train.columns=["questions.question"]')["run"]
+    assert unprior.json("ask", run, 3, "Why?", "--model", "own:Reader")["answer"]
+    assert "Did you mean 'said'" in unprior.error(*reading, 'train.columns=["every.sad"]')
+    assert "but not a model" in unprior.error(*reading, 'train.columns=["questions.question", "regions.regions"]')
+    assert "lacks every" in unprior.error("train", "tiny", "--model", "own:Reader")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("stages.every=own:Wrong", "gave for 'said' are no number column"),
+        ("stages.every=own:Unknown", "map names to kinds"),
+        ("stages.every=own:Reader", "is no stage"),
+        ("stages.every=nowhere:Every", "cannot be imported"),
+        ("stages.regions=own:Every", "a name of its own"),
+        ("stages.keys=own:Every", "a name of its own"),
+    ],
+)
+def test_a_mistake_in_a_stage_is_named(own, unprior, setting, message):
+    assert message in unprior.error("augment", "mine.toml", "--set", setting)
+
+
+def test_the_example_stage_and_its_method_train_in_a_lean_install(own, unprior, root):
+    shutil.copy(root / "examples" / "rare_words.py", ".")
+    Path("rare.toml").write_text((root / "examples" / "rare_words.toml").read_text().replace('"demo"', '"tiny.toml"'))
+    assert unprior.built("rare.toml") == {"rarity"}
+    assert {"weight" in row for row in unprior.rows("--split", "test")} == {False}
+    lacking = ["prefect", "transformers", "huggingface_hub", "nltk", "ctranslate2", "PIL", "pyarrow", "pybase64"]
+    script = f"import sys; sys.modules.update(dict.fromkeys({lacking})); from unprior.cli import main; main()"
+    command = [sys.executable, "-c", script, "train", "--method", "rare_words:FavourRare"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@given(st.lists(st.lists(st.lists(st.integers(0, 99), max_size=4), min_size=1, max_size=3), min_size=1, max_size=3))
+def test_lists_come_back_as_they_were_however_they_are_sharded(shards):
+    for name, parts in (("regions", shards), ("texts", [[list(map(str, one)) for one in part] for part in shards])):
+        kind = KINDS[name]
+        assert kind.plain(kind.joined(list(map(kind.stored, parts)))) == [one for part in parts for one in part]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"), [("text", [1]), ("texts", ["ab"]), ("vector", [[1], [1, 2]]), ("number", np.ones((2, 2)))]
+)
+def test_values_of_another_kind_are_refused(kind, values):
+    with pytest.raises(ValueError):
+        KINDS[kind].stored(values)

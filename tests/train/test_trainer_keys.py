@@ -1,0 +1,182 @@
+"""The optimiser's settings, frozen weights, logs, and what makes two runs the same run."""
+
+import json
+import math
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.numpy import load_file
+from worlds import write_csv
+
+from unprior.flows import trials
+from unprior.store.store import Store
+from unprior.train import plugins
+from unprior.train.config import resolve
+from unprior.train.preparation import prepare
+from unprior.train.step import Step
+
+pytestmark = pytest.mark.usefixtures("project")
+NO_DROPOUT = dict.fromkeys(("word_dropout", "attention_dropout", "dropout", "classifier_dropout"), 0)
+SOURCE = """
+import torch, unprior
+
+class Partly(unprior.Model):
+    def __init__(self, settings, sizes):
+        super().__init__()
+        self.fixed = torch.nn.Linear(sizes.region_width, 16).requires_grad_(False)
+        self.still, self.out = torch.nn.Linear(16, 16), torch.nn.Linear(16, sizes.answers)
+
+    def parameter_groups(self):
+        return [{"params": self.still.parameters(), "lr": 0.0}]
+
+    def forward(self, images, questions):
+        return unprior.Output(self.out(self.still(self.fixed(images.regions.sum(1)))))
+"""
+
+
+def settings(**table):
+    return [f"--set=train.{key}={json.dumps(value)}" for key, value in table.items()]
+
+
+def epochs_of(result):
+    return [json.loads(line) for line in Path(result["run"], "epochs.jsonl").read_text().splitlines()]
+
+
+def prepared(**table):
+    config = resolve("vqa", (dataset := Store().dataset()).train, {"device": "cpu"}, table)
+    return prepare(Store().corpus(dataset.require(config.stages(), "a test")), config)
+
+
+@pytest.fixture
+def own(monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+
+    def write(source):
+        Path("partly.py").write_text(source)
+        plugins.admitted.clear()
+        sys.modules.pop("partly", None)
+
+    write(SOURCE)
+    yield write
+    write("")
+
+
+@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adamax"])
+def test_a_step_is_that_of_torchs_optimiser(name):
+    ours, theirs = (
+        prepared(method="plain", optimizer=name.lower(), weight_decay=0.3, clip=0, **NO_DROPOUT) for _ in "12"
+    )
+    step = Step(ours.predictor, ours.method, ours.config.loop)
+    model = theirs.predictor.model.train()
+    optimiser = getattr(torch.optim, name)(model.parameters(), 1e-3, weight_decay=0.3)
+    step.start_epoch(1)
+    for start in (0, 16):
+        step(batch := ours.train.batch(torch.arange(start, start + 16).numpy(), torch.device("cpu")), 1)
+        optimiser.zero_grad()
+        theirs.method(model, batch, 1)["vqa"].backward()
+        optimiser.step()
+    torch.testing.assert_close(ours.predictor.model.classifier.state_dict(), model.classifier.state_dict())
+
+
+def test_the_cosine_rises_and_falls_batch_by_batch():
+    loop = resolve("vqa", {"schedule": "cosine", "warmup_epochs": 2, "epochs": 6, "lr": 1}).loop
+    rates = [loop.learning_rate(*place) for place in ((1, 0), (1, 0.5), (3, 0), (4, 0), (5, 0), (6, 1))]
+    assert rates == pytest.approx([0, 0.25, 1, (1 + math.sqrt(0.5)) / 2, 0.5, 0])
+
+
+def test_accumulated_batches_take_the_steps_of_one_large_batch(unprior):
+    common = ("train", "--model", "san", "--method", "plain", *settings(**NO_DROPOUT, lr=0.01))
+    one, parts = (epochs_of(unprior.json(*common, *settings(batch_size=48 // n, accumulate=n))) for n in (1, 3))
+    assert [epoch["losses"]["vqa"] for epoch in parts] == pytest.approx(
+        [epoch["losses"]["vqa"] for epoch in one], rel=1e-4
+    )
+
+
+@pytest.mark.parametrize(("method", "epochs"), [("plain", 3), ("ssl", 8)])
+def test_patience_counts_from_the_methods_last_phase(unprior, own, method, epochs):
+    table = settings(patience=2, epochs=20, positive_epochs=5, lr=1e-12, select="val")
+    assert len(epochs_of(unprior.json("train", "--model", "partly:Partly", "--method", method, *table))) == epochs
+    assert "no better rating" in unprior.err
+
+
+def test_a_group_has_its_own_rate_and_frozen_weights_are_built_again_not_saved(unprior, own):
+    result = unprior.json("train", "--model", "partly:Partly", "--method", "plain", "--seed", 3)
+    saved, fresh = (
+        load_file(f"{result['run']}/weights.safetensors"),
+        prepared(model="partly:Partly", seed=3).predictor.model,
+    )
+    assert (saved["still.weight"] == fresh.still.weight.detach().numpy()).all()
+    assert (saved["out.weight"] != fresh.out.weight.detach().numpy()).all()
+    assert not [name for name in (*saved, *load_file(f"{result['run']}/resume.safetensors")) if "fixed" in name]
+    again = ("eval", "--dataset", "tiny", "--model", "partly:Partly")
+    assert unprior.json(*again) == result["metrics"]["test"]
+    own(SOURCE.replace("super().__init__()", "super().__init__(); torch.rand(1)"))
+    assert "other frozen weights" in unprior.error(*again)
+
+
+def test_a_change_to_a_plug_ins_source_makes_another_run(unprior, own):
+    arguments = ("train", "--model", "partly:Partly", "--method", "plain")
+    first = unprior.json(*arguments)["run"]
+    own(SOURCE)
+    assert (unprior.json(*arguments)["run"], "already trained" in unprior.err) == (first, True)
+    own(SOURCE.replace(".sum(1)", ".amax(1)"))
+    assert unprior.json(*arguments)["run"] != first
+    assert "code of model" in unprior.error(*arguments, "--out", first)
+
+
+def test_a_run_of_an_earlier_revision_does_not_come_back_as_finished(unprior):
+    path = Path(unprior.json("train", "--method", "rubi", "--out", "run")["run"], "run.json")
+    path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "code"}))
+    assert "code of method: none there, 2 now" in unprior.error("train", "--method", "rubi", "--out", "run")
+    assert unprior.json("eval", "run")["accuracy"]
+
+
+def test_logs_go_to_tensorboard_and_wandb_and_change_no_run(unprior, monkeypatch, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    for name in ("CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
+        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / "wandb"))
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    result = unprior.json("train", *settings(log=["tensorboard", "wandb"]))
+    logged = EventAccumulator(f"{result['run']}/tensorboard").Reload().Scalars("loss/vqa")
+    assert [one.value for one in logged] == pytest.approx([epoch["losses"]["vqa"] for epoch in epochs_of(result)])
+    assert b"val/accuracy" in next(Path(result["run"]).glob("wandb/offline-run-*/*.wandb")).read_bytes()
+    assert unprior.json("train")["run"] == result["run"]
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    assert "pip install wandb" in unprior.error("train", *settings(log=["wandb"]))
+
+
+def test_an_evaluation_elsewhere_has_its_own_files_and_a_column_in_reports_and_sweeps(unprior):
+    write_csv("other.csv", [(image, "What color is the car?", "red") for image in range(20)])
+    Path("other.toml").write_text('extends = "vqa"\nquestions.test = "other.csv"\nfeatures.files = "features.tsv"\n')
+    assert list(unprior.json("augment", "other.toml")["stages"]) == ["questions", "split", "features"]
+    assert "only test questions" in unprior.error("train", "other")
+    run = Path(unprior.json("train", "tiny")["run"])
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    accuracy = unprior.json("eval", run, "--dataset", "other")["accuracy"]
+    answers = [one["answer"] for one in json.loads((run / "results_other_test.json").read_text())]
+    assert (accuracy, before) == (5 * answers.count("red"), {path: path.read_bytes() for path in before})
+    unprior.json("report", run)
+    assert "on other test" in Path("report.html").read_text()
+    Path("s.toml").write_text('dataset = "tiny"\nevaluate = ["other"]\nseeds = [0]\ngrid.method = ["plain", "ddg"]')
+    header, *_, ddg = unprior.json("sweep", "s.toml")["table"]
+    assert ddg[header.index("on other test")] == f"{accuracy:.2f}"
+
+
+def test_a_sweep_keeps_the_versions_that_it_began_with(unprior, monkeypatch):
+    first, real = Store().dataset("tiny"), trials.train
+    unprior.json("augment", "tiny.toml", "--set", "split.seed=1", "--stage", "split")
+    rebuilt = Store().dataset("tiny")
+    Store().save_dataset(first)
+
+    def rebuilding(*arguments, **options):
+        Store().save_dataset(rebuilt)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(trials, "train", rebuilding)
+    Path("s.toml").write_text('seeds = [0, 1]\ntrain.method = "plain"')
+    records = [json.loads(Path(one["run"], "run.json").read_text()) for one in unprior.json("sweep", "s.toml")["runs"]]
+    assert [record["stages"]["split"]["version"] for record in records] == [first.stages["split"].version] * 2

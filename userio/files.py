@@ -1,0 +1,97 @@
+"""Checksums, and writes that appear whole or not at all."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from unprior.userio.errors import Damaged, UserError
+
+FORMAT = 2
+"""The version of every stored format: manifests, key records, datasets and runs."""
+
+T = TypeVar("T")
+_PIECE = 4 << 20
+
+
+def checksum(path: Path) -> str:
+    """SHA-256. A large file's next piece is read while the last is hashed."""
+    with path.open("rb") as file:
+        total = hashlib.sha256(piece := file.read(_PIECE))
+        if len(piece) == _PIECE:
+            with ThreadPoolExecutor(1) as pool:
+                hashing = pool.submit(total.update, b"")
+                while piece := file.read(_PIECE):
+                    hashing.result()
+                    hashing = pool.submit(total.update, piece)
+        return total.hexdigest()
+
+
+def digest(value: object) -> str:
+    """A 16-character hash of anything that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def sync(path: Path) -> None:
+    """Put a file's content on the disk, so that a rename cannot get there first."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write; it becomes `path`, by one rename, if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    try:
+        yield temporary
+        sync(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def as_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    write_bytes(path, as_json(value))
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def _decode(content: bytes, kind: type[T], where: object) -> T:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Damaged(f"{where} is damaged: {error}.") from None
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    """Read a file that this program wrote."""
+    return _decode(path.read_bytes(), kind, path)
+
+
+def decode_versioned(content: bytes, kind: type[T], where: object) -> T:
+    """Decode a file that states its format version, unless a later release wrote it."""
+    if (found := _decode(content, _Versioned, where).format) > FORMAT:
+        raise UserError(f"{where} has format {found}, and this release reads up to {FORMAT}. Upgrade unprior.")
+    return _decode(content, kind, where)
+
+
+def read_versioned(path: Path, kind: type[T]) -> T:
+    return decode_versioned(path.read_bytes(), kind, path)

@@ -1,0 +1,128 @@
+"""Turning tables of a recipe, and `--set` arguments, into typed settings."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+import msgspec
+
+from unprior.userio.errors import UserError, suggest
+
+Table = dict[str, Any]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Natural = Annotated[int, msgspec.Meta(ge=0)]
+Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+Weight = Annotated[float, msgspec.Meta(ge=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+TaskName = Annotated[str, msgspec.Meta(pattern=r"\A(vqa|count)\Z")]
+Device = Annotated[str, msgspec.Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of every component's settings."""
+
+    added: ClassVar[tuple[str, ...]] = ()
+    """Keys that are newer than format 1. At their defaults they stay out of hashes, so what is stored keeps its key."""
+
+    def as_table(self) -> Table:
+        usual = {field.name: field.default for field in msgspec.structs.fields(self) if field.name in self.added}
+        return {
+            key: value
+            for key, value in msgspec.to_builtins(self).items()
+            if key not in usual or getattr(self, key) != usual[key]
+        }
+
+
+class StageSettings(Settings, frozen=True):
+    """The base of the settings of a stage of one's own."""
+
+
+class SourceFile(Settings, frozen=True):
+    """A user's file, with the collection that its bare image numbers refer to."""
+
+    path: str
+    source: Literal["coco", "vg"] | None = None
+    sha256: str | None = None
+
+
+Files = str | tuple[str | SourceFile, ...]
+
+
+def source_files(entries: Files) -> list[SourceFile]:
+    """A checksum moves to the end of the path, where settings that are plain text have theirs too."""
+    listed = (entries,) if isinstance(entries, str) else entries
+    files = [SourceFile(entry) if isinstance(entry, str) else entry for entry in listed]
+    return [SourceFile(file.path + f"#sha256={file.sha256}" * bool(file.sha256), file.source) for file in files]
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def parse_settings(table: Mapping[str, Any], kind: type[S], where: str) -> S:
+    """`table` as settings of that kind. Errors name the key as `where.key`."""
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        cause, _, location = str(error).partition(" - at `$")
+        path = location.rstrip("`")
+    described = _types_at(msgspec.inspect.type_info(kind), re.findall(r"\w+", re.sub(r"\[.*?\]", "", path)))
+    if unknown := re.search(r"unknown field `(.*)`", cause):
+        known = [field.name for one in described for field in getattr(one, "fields", ())]
+        raise UserError(f"Unknown setting {where}{path}.{unknown[1]}. {suggest(unknown[1], known)}")
+    choices = [str(value) for one in described for value in getattr(one, "values", ())]
+    raise UserError(f"Bad setting {where}{path}: {cause}." + (f" Choose from: {', '.join(choices)}." * bool(choices)))
+
+
+def _types_at(kind: msgspec.inspect.Type, path: list[str]) -> list[msgspec.inspect.Type]:
+    """The types that a value may have at a path of keys, looking through unions and lists."""
+    if isinstance(kind, msgspec.inspect.UnionType):
+        return [found for member in kind.types for found in _types_at(member, path)]
+    if isinstance(kind, msgspec.inspect.CollectionType):
+        return _types_at(kind.item_type, path)
+    if not path:
+        return [kind]
+    fields = getattr(kind, "fields", ())
+    return [found for field in fields if field.name == path[0] for found in _types_at(field.type, path[1:])]
+
+
+def merge(*tables: Mapping[str, Any]) -> Table:
+    """Later tables win, key by key, at every depth."""
+    merged: Table = {}
+    for table in tables:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                value = merge(merged[key] if isinstance(merged.get(key), dict) else {}, value)
+            merged[key] = value
+    return merged
+
+
+def parse_overrides(assignments: Iterable[str]) -> Table:
+    """`table.key=value` arguments as one table. A value is TOML, or else a bare word."""
+    merged: Table = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        keys = name.strip().split(".")
+        if not equals or len(keys) < 2 or not all(keys):
+            raise UserError(f"--set takes table.key=value, such as train.k=8, not {assignment!r}.")
+        value: Any
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            value = text.strip()
+        merged = merge(merged, nested(name.strip(), value))
+    return merged
+
+
+def nested(dotted: str, value: Any) -> Table:
+    """A table that holds `value` under a dotted key."""
+    first, _, rest = dotted.partition(".")
+    return {first: nested(rest, value) if rest else value}
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:
+    """A nested table as one with dotted keys."""
+    flat: Table = {}
+    for key, value in table.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
