@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 RECIPE ?= vqacp2
 SWEEP ?= methods
+WORK ?= $(HOME)/.cache/unprior-benchmark
 # To use another build of torch, give pip's arguments for it, such as TORCH="torch --index-url ...".
 TORCH ?= torch -c constraints.txt
 
@@ -16,7 +17,7 @@ switch = $(if $(filter-out 0 false no,$($(1))),$(2))
 STORE_OPTION = $(call argument,STORE,--store)
 SET_OPTIONS = $(foreach setting,$(value SET),--set $(call quote,$(setting)))
 
-.PHONY: help setup setup-train demo augment train eval sweep report push pull bench bench-gpu test lint
+.PHONY: help setup setup-train demo augment train eval sweep report push pull bench bench-gpu bench-real test lint
 .DELETE_ON_ERROR:
 
 help:
@@ -29,6 +30,7 @@ help:
 	@echo "make push URL=...          share a dataset    [DATASET= WITHOUT=features FORCE=1]"
 	@echo "make pull URL=... DATASET=...                 [WITHOUT=features FORCE=1]"
 	@echo "make bench, make bench-gpu measure the speed  [BENCH=names]"
+	@echo "make bench-real            accuracy on real photos [DATA= WORK= BENCH=parts SEEDS=]"
 	@echo "make test, make lint       check the project"
 	@echo "make setup, setup-train    install everything, or only what the trainer needs"
 
@@ -90,6 +92,10 @@ bench: setup
 
 bench-gpu: setup-train
 	@$(VENV)/bin/python benchmarks/gpu.py
+
+bench-real: setup
+	@$(VENV)/bin/python benchmarks/real.py $(or $(call argument,DATA),../shared/data) $(call quote,$(WORK)) $(BENCH) \
+		$(call argument,SEEDS,--seeds) $(SET_OPTIONS)
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal

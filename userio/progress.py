@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -16,6 +17,11 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 def say(message: str) -> None:
     _console.print(message, soft_wrap=True)
+
+
+@cache
+def say_once(message: str) -> None:
+    say(message)
 
 
 def confirm(question: str, refusal: str) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from unprior.augment.batching import chunks
 from unprior.augment.hub import ModelFiles
-from unprior.augment.paraphrases.translator import Translator
+from unprior.augment.paraphrases.translator import Translator, translation_device
 from unprior.augment.shards import Advance, Job, Runner, run_here
 from unprior.augment.stage import Cost, Inputs, Stage
 from unprior.eval.text import words
@@ -154,7 +154,7 @@ class TranslationsStage(Stage):
         return {direction: self.sources.model(name, advice) for direction, name in self.settings.model_names.items()}
 
     def cost(self) -> Cost:
-        return Cost("training", 0.06, 100, 0.004)
+        return Cost("training", 0.06, 100)
 
     def hub_models(self) -> list[str]:
         return list(self.settings.model_names.values())
@@ -169,6 +169,7 @@ class TranslationsStage(Stage):
         }
 
     def check(self) -> None:
+        translation_device(self.settings.device)
         for model in self._models.values():
             model.folder()
 

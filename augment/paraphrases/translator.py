@@ -1,11 +1,14 @@
 """One direction of translation, decoded by CTranslate2."""
 
+import ctypes
 import shutil
+import sys
 import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +18,11 @@ from filelock import FileLock
 from unprior.augment.batching import BatchSize
 from unprior.augment.hub import ModelFiles, loading
 from unprior.train.devices import cores
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say_once
 
 LANGUAGES = {"en": "English", "fr": "French", "de": "German"}
+_CUBLAS = "libcublas.so.12"
 _LONGEST_INPUT = 200  # tokens; Marian has 512 positions, and the output may be twice the input
 
 
@@ -41,15 +47,41 @@ def _converted(model: ModelFiles, folder: Path, precision: str, cache: Path) -> 
     return target
 
 
+def _has_cublas() -> bool:
+    """CTranslate2's wheels load CUDA 12's cuBLAS at the first product, by name, whichever CUDA torch came with."""
+    for place in (
+        _CUBLAS,
+        *(path for folder in sys.path for path in Path(folder).glob(f"nvidia/cublas/lib/{_CUBLAS}")),
+    ):
+        with suppress(OSError):
+            return bool(ctypes.CDLL(str(place), ctypes.RTLD_GLOBAL))
+    return False
+
+
+def translation_device(name: str) -> str:
+    """What CTranslate2 can use of that device: "cpu", "cuda" or "cuda:N"."""
+    import ctranslate2
+
+    if name == "cpu" or (name == "auto" and not ctranslate2.get_cuda_device_count()):
+        return "cpu"
+    if _has_cublas():
+        return name.replace("auto", "cuda")
+    advice = (
+        f"CTranslate2 needs {_CUBLAS} for the GPU, which is not installed. `pip install nvidia-cublas-cu12` adds it."
+    )
+    if name != "auto":
+        raise UserError(advice)
+    say_once(f"Warning: translating on the CPU. {advice}")
+    return "cpu"
+
+
 class Translator:
     def __init__(self, model: ModelFiles, direction: str, precision: str, device: str, cache: Path) -> None:
         """`direction` is such as "en-fr". A T5 model is told it in words; a Marian model knows only one."""
         import ctranslate2
         from transformers import AutoConfig, AutoTokenizer
 
-        kind, _, index = device.partition(":")
-        if kind == "auto":
-            kind = "cuda" if ctranslate2.get_cuda_device_count() else "cpu"
+        kind, _, index = translation_device(device).partition(":")
         self._batch = BatchSize(32 if kind == "cpu" else 512)
         with loading(model) as folder, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")

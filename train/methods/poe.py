@@ -1,10 +1,13 @@
-"""A product of experts: the prior of the question's type answers beside the model in training, and is then left out."""
+"""A product of experts: in training, a question type's lean to yes or no answers beside the model, which need not.
+
+Only yes and no get an expert. Elsewhere a type's usual answers are knowledge too: "what color" calls for a colour.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unprior.eval.answers import answer_type
+from unprior.eval.answers import normalise
 from unprior.train.batches import Batch
 from unprior.train.examples import TrainingExamples
 from unprior.train.methods.base import Method
@@ -12,16 +15,10 @@ from unprior.train.methods.settings import PoeSettings
 from unprior.train.models.base import Losses, Model, Output
 
 
-def prior_logits(votes: np.ndarray, families: np.ndarray, smoothing: float) -> np.ndarray:
-    """How much likelier each type of question makes each answer than others of its family, in logarithms.
-
-    votes: (types, answers), in questions; families: (answers,), such as yes/no. That "is the" calls for yes or no is
-    knowledge, and stays with the model. That it calls for yes is a prior.
-    """
-    alike = np.eye(families.max() + 1)[families]
-    overall = votes.sum(axis=0) + 0.1
-    usual = overall / (overall @ alike @ alike.T)
-    return np.log((votes + smoothing * usual) / (votes @ alike @ alike.T + smoothing) / usual)
+def lean(counts: np.ndarray, smoothing: float) -> np.ndarray:
+    """(types, answers): the logarithm of each answer's share in each type, over its share in all types."""
+    usual = (counts.sum(axis=0) + 1) / (counts.sum(axis=0) + 1).sum()
+    return np.log((counts + smoothing * usual) / (counts.sum(axis=1, keepdims=True) + smoothing) / usual)
 
 
 class Poe(Method):
@@ -31,10 +28,10 @@ class Poe(Method):
 
     def setup(self, examples: TrainingExamples, output: Output) -> None:
         _, kinds = np.unique(examples.questions.question_type, return_inverse=True)
-        classes, votes = examples.targets.classes, np.zeros((kinds.max() + 1, examples.answers + 1))
-        np.add.at(votes, (kinds[:, None], classes + 1), 1 / (classes >= 0).sum(axis=1, keepdims=True).clip(min=1))
-        families = np.unique(list(map(answer_type, examples.targets.names)), return_inverse=True)[1]
-        expert = self.settings.prior_weight * prior_logits(votes[:, 1:], families, self.settings.smoothing)
+        polar = [row for row, name in enumerate(examples.targets.names) if normalise(name) in ("yes", "no")]
+        counts, expert = np.zeros((kinds.max() + 1, len(polar))), np.zeros((kinds.max() + 1, examples.answers))
+        np.add.at(counts, kinds, examples.targets.answer[:, None] == polar)
+        expert[:, polar] = self.settings.prior_weight * lean(counts, self.settings.smoothing)
         self.register_buffer("kinds", torch.from_numpy(kinds), persistent=False)
         self.register_buffer("expert", torch.from_numpy(expert).float(), persistent=False)
 

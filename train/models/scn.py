@@ -3,7 +3,7 @@
 import math
 
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
@@ -33,6 +33,15 @@ def entropy_loss(logits: Tensor, mask: Tensor) -> Tensor:
     return ((binary_entropy(logits) * mask).sum(dim=1) / mask.sum(dim=1)).mean() / math.log(2)
 
 
+def count_logits(scores: Tensor, counts: int) -> Tensor:
+    """(batch, counts): the log probability that so many regions count, if each does by itself, with its score."""
+    chances = pad(scores.new_ones(len(scores), 1), (0, counts - 1))
+    for score in scores.split(1, dim=1):
+        moved = pad(chances[:, :-1] * score, (0, 1))  # the last class takes all that are beyond it
+        chances = chances - moved + moved.roll(1, dims=1)
+    return (chances + 1e-12).log()
+
+
 class Scn(CountingModel):
     needs_boxes = True
 
@@ -50,17 +59,24 @@ class Scn(CountingModel):
         self.score = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, inner), nn.GELU(), nn.LayerNorm(inner), nn.Linear(inner, 1)
         )
+        if settings.likelihood:  # at even odds, a small count would be too unlikely to have a gradient
+            nn.init.constant_(self.score.get_parameter("4.bias"), -2.5)
 
     def forward(self, images: Images, questions: Texts) -> Output:
         question = self.question(self.encoder(questions))[:, None]
         fused = self.fusion(self.region(images.regions) + self.box(images.boxes), question)
         logits = self.score(self.attention(fused, src_key_padding_mask=~images.mask) * question).squeeze(-1).float()
         scores = logits.sigmoid() * images.mask
-        return regression(scores.sum(dim=1), self.counts)._replace(region_scores=scores, region_logits=logits)
+        output = (
+            Output(count_logits(scores, self.counts))
+            if self.settings.likelihood
+            else regression(scores.sum(dim=1), self.counts)
+        )
+        return output._replace(region_scores=scores, region_logits=logits)
 
     def losses(self, output: Output, batch: Batch) -> Losses:
         losses = super().losses(output, batch)
-        if self.settings.entropy:
+        if self.settings.entropy and not self.settings.likelihood:
             assert output.region_logits is not None
             losses["entropy"] = self.settings.entropy_weight * entropy_loss(output.region_logits, batch.images.mask)
         return losses

@@ -74,5 +74,9 @@ class ScnSettings(CountingSettings, frozen=True):
     hidden: Positive = 1500
     entropy: bool = True
     entropy_weight: Weight = 1.0
+    likelihood: bool = False
+    """Take the scores as chances, and give the likeliest count, in place of their sum."""
+
+    added = ("likelihood",)
 
     paper_width: ClassVar[int] = 1500
