@@ -7,7 +7,8 @@ WORK ?= $(HOME)/.cache/unprior-benchmark
 # To use another build of torch, give pip's arguments for it, such as TORCH="torch --index-url ...".
 TORCH ?= torch -c constraints.txt
 
-PIP = $(VENV)/bin/python -m pip install --quiet
+# setuptools warns of every editable install.
+PIP = PYTHONWARNINGS='ignore:Editable installation' $(VENV)/bin/python -m pip install --quiet
 UNPRIOR = $(VENV)/bin/unprior
 
 # A variable reaches the shell in single quotes, and make does not expand what it holds.

@@ -10,10 +10,12 @@ from typing import Any
 
 from unprior.userio.errors import UserError
 from unprior.userio.files import write_bytes
+from unprior.userio.progress import say
 from unprior.userio.sources import folder_checksum
 
 # Read by the Hugging Face libraries when they are imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # they name no model
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
 NICKNAMES = {"siglip": "google/siglip-base-patch16-224"}
@@ -44,8 +46,10 @@ class ModelFiles:
         return cls(name, folder_checksum(folder), is_local=True)
 
     def file(self, name: str) -> Path:
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+        if not try_to_load_from_cache(self.name, name, revision=self.revision):
+            say(f"downloading {name} of {self.name}")
         with _downloading(self.name):
             return Path(hf_hub_download(self.name, name, revision=self.revision))
 
@@ -64,6 +68,7 @@ class ModelFiles:
                         snapshot_download(self.name, revision=self.revision, allow_patterns=_SMALL_FILES)
                         write_bytes(mark, b"")
                 return Path(cached).parent
+        say(f"downloading {self.name}")
         with _downloading(self.name):
             for patterns in (_SMALL_FILES, ["model*.safetensors"], ["pytorch_model*.bin"]):
                 folder = Path(snapshot_download(self.name, revision=self.revision, allow_patterns=patterns))

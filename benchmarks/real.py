@@ -26,12 +26,13 @@ from typing import Any
 
 from unprior import cli
 from unprior.augment.questions.entries import as_text
+from unprior.eval.summary import OPTIMISTIC
 from unprior.tabulating import as_markdown
 
 Table = list[list[str]]
 SPLITS = ("random", "vqa-cp")
 SIZES = (1000, 4000)
-_LEFT_OUT = ("seeds", "min3", "best epoch on test (optimistic)")
+_LEFT_OUT = ("seeds", "min3", OPTIMISTIC)
 
 GROWTH = """against = "q-only"
 rows = [{ model = "q-only" }, { model = "updn", method = "plain" }, { model = "aligned", method = "poe" }]"""

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from unprior.userio.errors import Damaged
 from unprior.userio.files import write_bytes
 
 
@@ -34,4 +36,7 @@ class Predictions:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return cls(**load_file(path))
+        try:
+            return cls(**load_file(path))
+        except (SafetensorError, TypeError) as error:  # a run of format 1 has no checksums that would tell earlier
+            raise Damaged(f"{path} is damaged: {error}.") from None

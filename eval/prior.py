@@ -43,7 +43,7 @@ def spellings(questions: Questions) -> dict[Hashable, str]:
     return commonest(map(normalise, answers), map(trim, answers))
 
 
-def _texts(questions: Questions) -> list[str]:
+def token_texts(questions: Questions) -> list[str]:
     tokens = {text: " ".join(tokenise(text)) for text in set(questions.question.tolist())}
     return [tokens[text] for text in questions.question.tolist()]
 
@@ -54,14 +54,19 @@ class Prior:
     def __init__(self, train: Questions) -> None:
         spelling = spellings(train)
         answers = [spelling[normalise(answer)] for answer in train.answer.tolist()]
-        self._by_text = commonest(_texts(train), answers)
+        self._by_text = commonest(token_texts(train), answers)
         self._by_type = commonest(train.question_type.tolist(), answers)
         self._overall = commonest([None] * len(answers), answers)[None]
         self._inverted = rarest_usual(train.question_type.tolist(), answers)
         self._inverted_overall = rarest_usual([None] * len(answers), answers)[None]
 
     def floor(self, name: str, questions: Questions) -> list[str]:
-        """The `prior` and `inverted_prior` of Teney et al. 2020, which go by the question's type alone."""
+        """The `prior` and `inverted_prior` of Teney et al. 2020, which go by the question's type alone.
+
+        `text_prior` goes by its whole text, where training has that.
+        """
+        if name == "text_prior":
+            return self.answers(questions)
         by_type, overall = (
             (self._by_type, self._overall) if name == "prior" else (self._inverted, self._inverted_overall)
         )
@@ -70,7 +75,7 @@ class Prior:
     def answers(self, questions: Questions) -> list[str]:
         return [
             self._by_text.get(text, self._by_type.get(kind, self._overall))
-            for text, kind in zip(_texts(questions), questions.question_type.tolist(), strict=True)
+            for text, kind in zip(token_texts(questions), questions.question_type.tolist(), strict=True)
         ]
 
     def is_right(self, questions: Questions) -> np.ndarray:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from statistics import mean, stdev
 from typing import Any
 
-FLOORS = {"prior": "prior", "inverted_prior": "inverted prior"}
+FLOORS = {"prior": "prior", "inverted_prior": "inverted prior", "text_prior": "prior by text"}
 """The keys of a run's metrics that need no training, and their names in a table."""
+OPTIMISTIC = "test at its best epoch (optimistic)"
 
 
 def headline(metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -28,7 +29,7 @@ def figures(metrics: Mapping[str, Any]) -> dict[str, float]:
     if metrics.get("swapped"):
         found["another image"] = metrics["swapped"]["accuracy"]
     if metrics.get("best_on_test"):
-        found["best epoch on test (optimistic)"] = metrics["best_on_test"]["accuracy"]
+        found[OPTIMISTIC] = metrics["best_on_test"]["accuracy"]
     return found | {f"on {name}": one["accuracy"] for name, one in metrics.get("elsewhere", {}).items() if one}
 
 

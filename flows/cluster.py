@@ -1,5 +1,6 @@
 """A Dask cluster, reached through prefect-dask."""
 
+import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,16 @@ from unprior.userio.progress import say
 _CONNECT_SECONDS = 15
 
 
+def with_cores(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Dask starts workers with MKL_NUM_THREADS=1, which torch obeys. But our calls run one at a time."""
+    import torch
+    from distributed import get_worker
+
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    torch.set_num_threads(max(get_worker().state.nthreads, int(asked) if asked.isdigit() else 1))
+    return function(*arguments)
+
+
 class Cluster:
     """Workers get plain calls, not Prefect tasks: on other machines they could not reach an embedded server."""
 
@@ -26,7 +37,7 @@ class Cluster:
 
         if calls and not self._client.nthreads():
             say("waiting for the cluster's first worker")
-        futures = [self._client.submit(function, *arguments, pure=False) for arguments in calls]
+        futures = [self._client.submit(with_cores, function, *arguments, pure=False) for arguments in calls]
         try:
             for future in as_completed(futures, loop=self._client.loop):
                 yield future.result()

@@ -173,7 +173,7 @@ class Plan:
     def build(self, name: str, runner: Runner = run_here) -> None:
         stage = self.stages[name]
         stage.runner = runner
-        inputs = {one: self.store.open(self.records[one]) for one in stage.inputs}
+        inputs = {one: self.store.open(self.records[one], thorough=True) for one in stage.inputs}
         with self._timing(name):
             self.records[name], is_new = self.store.build(
                 self._origin(name), partial(stage.build, inputs), stage.is_forced, stage.declaration

@@ -19,6 +19,7 @@ NO_REPORTING = {
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
 _START_SECONDS = 300
+_DATABASE_BYTES = 8 << 20
 
 
 def _configure_client() -> None:
@@ -38,6 +39,8 @@ def embedded_server() -> Iterator[str]:
     Prefect's own temporary server outlives a killed parent. This one ends when its standard input closes, which
     happens however the parent ends.
     """
+    with tempfile.TemporaryFile() as probe:  # so that a full disk is reported as that, and not as the server's fault
+        probe.write(bytes(_DATABASE_BYTES))
     home = Path(tempfile.mkdtemp(prefix="unprior-prefect-"))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryFile() as log:
@@ -70,22 +73,26 @@ def embedded_server() -> Iterator[str]:
 
 @contextmanager
 def prefect_api() -> Iterator[None]:
-    """Within this block, flows report to `PREFECT_API_URL` if that is set, and else to an embedded server."""
+    """Within this block, flows report to the user's server, from the environment or a profile, or an embedded one."""
     _configure_client()
     with ExitStack() as stack:
-        if url := os.environ.get("PREFECT_API_URL"):
+        from prefect import get_client, settings
+
+        if url := os.environ.get("PREFECT_API_URL") or settings.get_current_settings().api.url:
             changes = {"PREFECT_API_URL": url}
         else:
-            say("starting Prefect")
+            say("starting Prefect", is_detail=True)
             changes = {"PREFECT_API_URL": stack.enter_context(embedded_server()), "PREFECT_API_KEY": ""}
-        from prefect import get_client, settings
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
         stack.enter_context(settings.temporary_settings({getattr(settings, name): changes[name] for name in changes}))
         with get_client(sync_client=True) as client:
             if fault := client.api_healthcheck():
-                raise UserError(f"No Prefect server answers at {url} ({fault}). Start it, or unset PREFECT_API_URL.")
+                raise UserError(
+                    f"No Prefect server answers at {url} ({fault}). "
+                    "Start it, or unset PREFECT_API_URL, also in your profile."
+                )
         # Prefect's background threads print tracebacks if the server goes before they are done.
         stack.callback(EventsWorker.drain_all)
         stack.callback(APILogWorker.drain_all)

@@ -15,7 +15,7 @@ from unprior.eval.vqa import Metrics
 from unprior.flows.cluster import connect
 from unprior.flows.sweep import Sweep
 from unprior.store.datasets import Dataset
-from unprior.store.runs import METRICS_FILE, read_metrics
+from unprior.store.runs import is_finished, read_metrics
 from unprior.store.store import Store
 from unprior.train.evaluation import evaluate
 from unprior.train.plugins import admit
@@ -109,13 +109,13 @@ def run_sweep(sweep: Sweep, store: Store, dask: str | None = None) -> list[Trial
                         trial.error = _cause(error)
         if all(trial.error for trial in trials):
             raise UserError(f"No run of the sweep can start. {trials[0]}: {trials[0].error}")
-        unfinished = {one.run: one for one in reversed(trials) if one.run and not Path(one.run, METRICS_FILE).exists()}
+        unfinished = {one.run: one for one in reversed(trials) if one.run and not is_finished(Path(one.run))}
         say(f"{len(trials)} runs, {len(unfinished)} to train.")
         if unfinished:
             pending = [trial for trial in trials if unfinished.get(trial.run or "") is trial]
             _run(sweep, pending, {dataset.name: dataset for dataset in datasets}, store, dask)
         for trial in trials:
-            if trial.run and Path(trial.run, METRICS_FILE).exists():
+            if trial.run and is_finished(Path(trial.run)):
                 errors = [attempt(evaluate, store, Path(trial.run), "test", other) for other in others]
                 trial.metrics, trial.error = read_metrics(Path(trial.run)), next(filter(None, errors), None)
             elif trial.run:

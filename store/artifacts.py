@@ -116,8 +116,8 @@ def read_manifest(folder: Path) -> Manifest:
     return decode_manifest((folder / MANIFEST).read_bytes(), folder.name, folder / MANIFEST)
 
 
-def faults(folder: Path, checksums: bool = False) -> Iterator[str]:
-    """Each missing or damaged file, going by sizes, or also by checksums. Zarr would read a missing chunk as zeros."""
+def faults(folder: Path, checksums: bool = False, up_to: int = 0) -> Iterator[str]:
+    """Each missing or damaged file, by its size and, with `checksums` or `up_to` that many bytes, by its checksum."""
     try:
         files = read_manifest(folder).files
     except FileNotFoundError:
@@ -131,7 +131,7 @@ def faults(folder: Path, checksums: bool = False) -> Iterator[str]:
             yield f"{path} is missing"
         elif (size := path.stat().st_size) != entry.size:
             yield f"{path} has {size:,} bytes, not {entry.size:,}"
-        elif checksums and checksum(path) != entry.sha256:
+        elif (checksums or size <= up_to) and checksum(path) != entry.sha256:
             yield f"{path} has the wrong checksum"
 
 
@@ -150,4 +150,6 @@ def mark_damaged(folder: Path, fault: str | None) -> None:
 
 def damage(folder: Path) -> str | None:
     """What is wrong with an artifact, as far as can be told at once."""
-    return next(faults(folder), None) or (_mark(folder).read_text("utf-8") if _mark(folder).exists() else None)
+    return next(faults(folder), None) or (
+        _mark(folder).read_text("utf-8", "replace") if _mark(folder).exists() else None
+    )

@@ -36,8 +36,8 @@ class Samples(msgspec.Struct, frozen=True):
             rows.append(("left out: no features", self.left_out))
         if self.generated and "paraphrases" in built and "regions" in built:
             each = self.generated // 4
-            rows += [(f"  positive {kind} (stored)", each) for kind in ("questions", "images")]
-            rows += [(f"  negative {kind} (drawn in each batch)", each) for kind in ("questions", "images")]
+            rows += [(f"positive {kind} (stored)", each) for kind in ("questions", "images")]
+            rows += [(f"negative {kind} (drawn in each batch)", each) for kind in ("questions", "images")]
             rows.append(("generated", self.generated))
         return rows
 

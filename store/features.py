@@ -1,6 +1,7 @@
 """`features.h5`: every image's regions in one contiguous array, which the trainer memory-maps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from unprior.store.artifacts import Artifact
 from unprior.store.images import check_coverage, match_images
 from unprior.store.questions import Questions
+from unprior.userio.errors import Damaged
 
 FEATURES = "features.h5"
 
@@ -60,6 +62,15 @@ def write_features(folder: Path, counts: dict[str, int], width: int, images: Ite
             file.write(values.data)
 
 
+@contextmanager
+def _intact(path: Path) -> Iterator[None]:
+    """A large file is opened without its checksum, and HDF5 has many ways to fail on a damaged one."""
+    try:
+        yield
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise Damaged(f"{path} is damaged: {error}.") from None
+
+
 class Features:
     """A `features` artifact, open for reading. Image i owns rows `offsets[i]` to `offsets[i + 1]`."""
 
@@ -67,7 +78,7 @@ class Features:
         import h5py
 
         path = artifact.path / FEATURES
-        with h5py.File(path, "r", locking=False) as file:
+        with _intact(path), h5py.File(path, "r", locking=False) as file:
             self.ids: Sequence[str] = file["ids"].asstr()[:].tolist()
             self.offsets: np.ndarray = file["offsets"][:]
             self.sizes: np.ndarray = file["sizes"][:]

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 Builder = Callable[[Path, Path], Statistics]
 """Writes a stage's data into its first folder. The second holds shards, and survives a crash."""
+_CHECKED_ON_OPENING = 256 << 20
 _ANY_VERSION = "[0-9a-f]" * 16
 
 
@@ -68,19 +69,24 @@ class Store:
     def has(self, record: Record) -> bool:
         return not damage(self.folder(record))
 
-    def open(self, record: Record) -> Artifact:
-        if fault := damage(self.folder(record)):
+    def open(self, record: Record, thorough: bool = False) -> Artifact:
+        """It checks the checksums of all but the largest files, and with `thorough`, before long work, of all."""
+        folder = self.folder(record)
+        if not (fault := damage(folder)) and (fault := next(faults(folder, thorough, _CHECKED_ON_OPENING), None)):
+            mark_damaged(folder, fault)  # so that `augment` and `pull` replace it
+        if fault:
             raise UserError(
                 f"The store {self.root} has no whole copy of {record.origin.stage} {record.version}: {fault}.\n"
                 + record.advice
+                + "\n`unprior verify` checks the whole store." * folder.exists()
             )
         return Artifact(self.folder(record), record.statistics, record.declaration)
 
-    def corpus(self, records: Mapping[str, Record], skip_missing: bool = False) -> "Corpus":
+    def corpus(self, records: Mapping[str, Record], skip_missing: bool = False, thorough: bool = False) -> "Corpus":
         """Those stages of a dataset or a run, opened and joined by question."""
         from unprior.store.corpus import Corpus
 
-        return Corpus({stage: self.open(record) for stage, record in records.items()}, skip_missing)
+        return Corpus({stage: self.open(record, thorough) for stage, record in records.items()}, skip_missing)
 
     def manifests(self) -> list[Manifest]:
         """Those of the whole artifacts."""
@@ -159,7 +165,7 @@ class Store:
         if name is None:
             if not (last := self.root / "datasets" / "last").is_file():
                 raise UserError(f"Name a dataset: {', '.join(names)}.")
-            name = last.read_text("utf-8")
+            name = last.read_text("utf-8", "replace")
             say(f"dataset: {name} (the last one built or pulled)")
         if name not in names:
             raise UserError(f"The store {self.root} has no dataset {name!r}. {suggest(name, names)}")

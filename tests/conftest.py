@@ -25,7 +25,8 @@ from unprior.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 os.environ.update(NO_REPORTING, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL", AWS_EC2_METADATA_DISABLED="true")
-for name in ("PREFECT_API_URL", "UNPRIOR_STORE"):
+os.environ["PREFECT_PROFILES_PATH"] = str(ROOT / "tests" / "no-profiles.toml")  # a developer's own server is left alone
+for name in ("PREFECT_API_URL", "UNPRIOR_STORE", "UNPRIOR_MIRROR"):
     os.environ.pop(name, None)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

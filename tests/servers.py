@@ -56,6 +56,8 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
     def send_head(self):
         server, path = self.server, Path(self.translate_path(self.path))
         server.requests.append((path.name, self.headers["Range"]))
+        if path.name == server.refused:
+            return self.send_error(403)
         if not path.is_file():
             return self.send_error(404)
         content = path.read_bytes()
@@ -80,6 +82,7 @@ def serving(folder, ranges=True):
     """An HTTP server. It breaks off the file named `cut` once, after 1000 bytes, and hangs on the one named `stall`."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
         server.requests, server.ranges, server.cut, server.stall = [], ranges, None, None
+        server.refused = None
         server.stalled, server.released = threading.Event(), threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=partial(server.serve_forever, 0.01), daemon=True).start()

@@ -1,5 +1,6 @@
 """The state that resumes a training, in one file, so that it is always of one epoch."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -7,8 +8,10 @@ import torch
 from torch import Tensor
 
 from unprior.eval.vqa import Metrics
-from unprior.train.predictor import load_tensors, save_tensors
+from unprior.train.predictor import load_tensors, save_tensors, tensor_checksum
 from unprior.train.step import Step
+from unprior.userio.errors import Damaged
+from unprior.userio.files import digest
 
 RESUME_FILE = "resume.safetensors"
 
@@ -32,6 +35,12 @@ def _as_tensor(value: object) -> Tensor:
     return torch.frombuffer(bytearray(msgspec.json.encode(value)), dtype=torch.uint8)
 
 
+def _checksum(tensors: Mapping[str, Tensor]) -> Tensor:
+    return _as_tensor(
+        digest({name: [list(one.shape), str(one.dtype), tensor_checksum(one)] for name, one in tensors.items()})
+    )
+
+
 class Checkpoint:
     """The schedule and the random state need no saving: both are functions of the seed and the epoch."""
 
@@ -47,7 +56,10 @@ class Checkpoint:
         if not self._path.exists():
             return
         parts: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in load_tensors(self._path).items():
+        tensors = load_tensors(self._path)
+        if (saved := tensors.pop("json/checksum", None)) is not None and not saved.equal(_checksum(tensors)):
+            raise Damaged(f"{self._path} is damaged. Remove it to train from the start.")
+        for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = tensor.clone()
         texts = {name: tensor.numpy().tobytes() for name, tensor in parts.pop("json").items()}
@@ -70,6 +82,5 @@ class Checkpoint:
             "current": {name: one for name, one in self._trained.state_dict().items() if name not in self._frozen},
             **{f"adam.{index}": values for index, values in self._optimiser.state_dict()["state"].items()},
         }
-        save_tensors(
-            self._path, {f"{part}/{name}": one for part, named in parts.items() for name, one in named.items()}
-        )
+        tensors = {f"{part}/{name}": one.detach().cpu() for part, named in parts.items() for name, one in named.items()}
+        save_tensors(self._path, tensors | {"json/checksum": _checksum(tensors)})

@@ -70,7 +70,7 @@ def open_for_prediction(
                 raise UserError(
                     f"The {stage} of {dataset.name!r} come from another encoder or other settings than the run's."
                 )
-    return store.corpus(stages, (dataset or record).skip_missing)
+    return store.corpus(stages, (dataset or record).skip_missing, thorough=True)
 
 
 def _predict(

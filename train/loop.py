@@ -63,11 +63,11 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
                 _log(folder, checkpoint.history)
                 for write in trackers:
                     write(epoch, _figures(record))
-                say(_line(record, settings.epochs, selection.rule))
+                say(_line(record, settings.epochs, selection.rule), is_detail=True)
     if processes.writes:
         _log(folder, checkpoint.history)
         training.predictor.restore(checkpoint.best)
-        say(f"Kept epoch {chosen(checkpoint.history).epoch} (select = {selection.rule}).")
+        say(f"Kept epoch {chosen(checkpoint.history).epoch} (select = {selection.rule}).", is_detail=True)
     return checkpoint.history
 
 

@@ -25,7 +25,7 @@ from unprior.train.devices import choose_device, choose_dtype
 from unprior.train.examples import Examples
 from unprior.train.methods.base import Head
 from unprior.train.models.base import Model, Output
-from unprior.userio.errors import UserError, examples
+from unprior.userio.errors import Damaged, UserError, examples
 from unprior.userio.files import replacing, write_json
 from unprior.userio.settings import Table, parse_settings
 
@@ -47,11 +47,15 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
         temporary.chmod(mode)  # safetensors leaves a file that only its owner can read
 
 
+def tensor_checksum(tensor: Tensor) -> str:
+    return hashlib.sha256(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data).hexdigest()
+
+
 def load_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return load_file(path)
     except SafetensorError as error:
-        raise UserError(f"{path} is damaged: {error}.") from None
+        raise Damaged(f"{path} is damaged: {error}.") from None
 
 
 class Predictor:
@@ -93,7 +97,7 @@ class Predictor:
     def frozen(self) -> dict[str, str]:
         """The checksum of each weight that is not trained."""
         return {
-            name: hashlib.sha256(weight.cpu().flatten().view(torch.uint8).numpy().data).hexdigest()
+            name: tensor_checksum(weight)
             for name, weight in self.model.named_parameters(remove_duplicate=False)
             if not weight.requires_grad
         }

@@ -113,10 +113,19 @@ def _describe(training: Training) -> None:
         f"{config.model}, {config.method}, seed {config.loop.seed}: {parameters:,} parameters on {predictor.device}"
         f"{'' if predictor.dtype == torch.float32 else str(predictor.dtype).replace('torch.', ', in ')}; "
         f"{len(training.train):,} questions, {len(card.words):,} words, {len(card.answers):,} answers"
-        + (f"; encoder = {card.settings['encoder']}" if "encoder" in card.settings else "")
+        + (f"; encoder = {card.settings['encoder']}" if "encoder" in card.settings else ""),
+        is_detail=True,
     )
+    loop = config.loop
+    if (first := config.method_settings.negatives_from()) > loop.epochs:
+        say(
+            f"Warning: {config.method} never sees a negative: those begin in epoch {first}, of {loop.epochs}. "
+            "Lower positive_epochs."
+        )
+    if loop.warmup_epochs and loop.schedule == "steps" and loop.warmup[0] == loop.warmup[1]:
+        say('Warning: warmup_epochs does nothing by itself. Set warmup too, such as [0.1, 1], or schedule = "cosine".')
     if len(training.val) and config.answers.may_miss:
         covered = 100 * (config.answers.encode(training.val.questions, card.answers).answer >= 0).mean()
-        say(f"The answer vocabulary can answer {covered:.1f}% of val.")
+        say(f"The answer vocabulary can answer {covered:.1f}% of val.", is_detail=True)
         if covered < LOW_COVERAGE:
             say(f"Warning: that is under {LOW_COVERAGE}%. The rest count as wrong, whatever the model learns.")

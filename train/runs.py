@@ -15,7 +15,19 @@ from unprior.eval.vqa import Metrics
 from unprior.store import locks
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
-from unprior.store.runs import METRICS_FILE, RUN_FILE, RunRecord, read_run, remember_run
+from unprior.store.runs import (
+    METRICS_FILE,
+    RETIRED_FILE,
+    RUN_FILE,
+    RunRecord,
+    finish_run,
+    free_the_name_last,
+    is_finished,
+    read_finished_run,
+    read_run,
+    remember_run,
+    set_aside,
+)
 from unprior.store.store import Store
 from unprior.train.catalogue import TASKS
 from unprior.train.config import Config, resolve
@@ -52,15 +64,23 @@ def train(
     config, record = plan_run(dataset, overrides or {})
     folder, processes = out or record.default_folder(), Processes.of_torchrun()
     with store.in_use():
+        if processes.writes:
+            free_the_name_last()
+            if (folder / RETIRED_FILE).exists():
+                set_aside(folder)
         for stage in record.stages.values():
             store.open(stage)
-        _check_folder(folder, record)
+        if not (folder / RETIRED_FILE).exists():
+            _check_folder(folder, record)
         store.remember_run(folder)
-        if (folder / METRICS_FILE).exists():
+        if is_finished(folder):
+            read_finished_run(folder)
             say(f"{folder} is already trained.")
         else:
             with _claimed(folder) if processes.writes else nullcontext(), processes.joined(config.loop.device):
-                _train(store.corpus(record.stages, dataset.skip_missing), config, record, folder, processes)
+                _train(
+                    store.corpus(record.stages, dataset.skip_missing, thorough=True), config, record, folder, processes
+                )
     if remember:
         remember_run(folder)
     return folder, read_json(folder / METRICS_FILE, dict[str, Any])
@@ -126,4 +146,4 @@ def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, proc
             if others is not None or not corpus.features
             else None
         )
-    write_json(folder / METRICS_FILE, metrics)  # last, because it marks the run as finished
+    finish_run(folder, metrics)

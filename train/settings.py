@@ -86,3 +86,7 @@ class ComponentSettings(Settings, frozen=True):
     def last_phase(self, epochs: int) -> int:
         """The epoch from which its losses stay the same."""
         return 1
+
+    def negatives_from(self) -> int:
+        """The epoch in which it first draws negatives; 0 if it is not meant to."""
+        return 0

@@ -54,7 +54,7 @@ class VqaAnswers(AnswerSettings, frozen=True):
     min_answer_count: Positive = 1
     targets: Literal["official", "min3"] = "official"
 
-    floors: ClassVar[tuple[str, ...]] = ("prior", "inverted_prior")
+    floors: ClassVar[tuple[str, ...]] = ("prior", "inverted_prior", "text_prior")
 
     def vocabulary(self, train: Questions) -> list[str]:
         """The normalised majority answers that are frequent enough, each in its commonest spelling."""

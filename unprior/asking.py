@@ -100,7 +100,11 @@ class Run:
     def _regions(self, image: Any) -> Regions:
         if not self.predictor.card.sizes.region_width:
             return Regions("", (0, 0), np.empty((0, 4)), np.empty((0, 0)))
-        if not isinstance(image, str | int | Path):
+        if not isinstance(image, str | int | np.integer | Path):
+            if not hasattr(image, "getexif"):
+                raise UserError(
+                    f"The image is a {type(image).__name__}. Give a photo's path, a PIL image or an image id."
+                )
             return self._extracted(image)
         if Path(str(image)).is_file():
             return self._extracted(Path(str(image)))
@@ -129,6 +133,8 @@ class Run:
 
     def predict(self, image: Any, question: str) -> Answer:
         """`image` is a photo's path, a PIL image, or the id of an image of the run's dataset."""
+        if not isinstance(question, str):
+            raise UserError(f"The question is a {type(question).__name__}, not text.")
         with self._store.in_use():
             card, regions = self.predictor.card, self._regions(image)
         boxes = (regions.boxes / np.tile(np.maximum(regions.size, 1), 2)).clip(0, 1)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from unprior import __version__
 from unprior.commands import building, looking, sharing, training
-from unprior.userio.errors import NO_ROOM, UserError
+from unprior.userio.errors import NO_ROOM, Damaged, UserError
 from unprior.userio.progress import say
 
 app = App(
@@ -51,12 +52,21 @@ def run(arguments: list[str] | None = None) -> int:
     except CycloptsError as error:
         message = f"{error} See --help."
     except (UserError, OSError) as error:
-        message = str(error)
+        message = str(error) + " `unprior verify` finds all damage, and says how to repair it." * isinstance(
+            error, Damaged
+        )
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             message = (
                 f"The disk is full ({os.strerror(error.errno)}). All that was finished is whole.\n"
                 "Free some space (see `unprior gc`); the same command then goes on from here."
             )
+    except (MemoryError, RuntimeError) as error:  # torch's allocators raise plain errors, told only by their wording
+        if not isinstance(error, MemoryError) and not re.search("out of memory|allocate memory", str(error)):
+            raise
+        message = (
+            "Out of memory. All that was finished is whole. For a training, lower batch_size (`accumulate` keeps the "
+            "step's size) or hidden; else free some memory, and the same command goes on from here."
+        )
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _PIPELINE.split():
             raise

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -84,6 +84,10 @@ def _decode(content: bytes, kind: type[T], where: object) -> T:
 def read_json(path: Path, kind: type[T]) -> T:
     """Read a file that this program wrote."""
     return _decode(path.read_bytes(), kind, path)
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    return [_decode(line, dict[str, Any], path) for line in path.read_bytes().splitlines()]
 
 
 def decode_versioned(content: bytes, kind: type[T], where: object) -> T:

@@ -7,6 +7,7 @@ from unprior.userio.errors import UserError
 
 QUESTION_CHARACTERS = 2_000
 ANSWERS = 100
+KEY_PARTS = 100
 REGIONS = 2_000
 FEATURE_WIDTH = 65_536
 PIXELS = 80_000_000

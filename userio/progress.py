@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from rich.console import Console
@@ -13,10 +14,22 @@ from unprior.userio.errors import UserError
 
 _SECONDS_BETWEEN_LINES = 60  # a log file shows no bar until the end, so it gets a line now and then
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+_is_brief = ContextVar("is_brief", default=False)
 
 
-def say(message: str) -> None:
-    _console.print(message, soft_wrap=True)
+def say(message: str, is_detail: bool = False) -> None:
+    if not (is_detail and _is_brief.get()):
+        _console.print(message, soft_wrap=True)
+
+
+@contextmanager
+def briefly() -> Iterator[None]:
+    """Leave out details, and let each bar vanish when it is done."""
+    token = _is_brief.set(True)
+    try:
+        yield
+    finally:
+        _is_brief.reset(token)
 
 
 @cache
@@ -51,7 +64,14 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
         TaskProgressColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with Progress(*columns, console=_console, redirect_stdout=False, refresh_per_second=2) as bar:
+    with Progress(
+        *columns,
+        console=_console,
+        redirect_stdout=False,
+        refresh_per_second=2,
+        transient=_is_brief.get(),
+        disable=_is_brief.get() and not _console.is_terminal,
+    ) as bar:
         task = bar.add_task(label, total=total, completed=done)
         reported = time.monotonic()
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
 
+from unprior.userio import limits
 from unprior.userio.errors import UserError, suggest
 
 Table = dict[str, Any]
@@ -97,6 +98,16 @@ def merge(*tables: Mapping[str, Any]) -> Table:
     return merged
 
 
+def shallow(table: Table, where: object) -> Table:
+    """`table`, unless it is nested so deeply that working through it would exhaust the stack."""
+    level = [table]
+    for _ in range(limits.KEY_PARTS):
+        level = [value for one in level for value in one.values() if isinstance(value, dict)]
+    if level:
+        raise UserError(f"{where}: a key is over the limit of {limits.KEY_PARTS} parts.")
+    return table
+
+
 def parse_overrides(assignments: Iterable[str]) -> Table:
     """`table.key=value` arguments as one table. A value is TOML, or else a bare word."""
     merged: Table = {}
@@ -110,14 +121,15 @@ def parse_overrides(assignments: Iterable[str]) -> Table:
             value = tomllib.loads(f"value = {text}")["value"]
         except (tomllib.TOMLDecodeError, RecursionError):
             value = text.strip()
-        merged = merge(merged, nested(name.strip(), value))
+        merged = merge(merged, shallow(nested(name.strip(), value), "--set"))
     return merged
 
 
 def nested(dotted: str, value: Any) -> Table:
     """A table that holds `value` under a dotted key."""
-    first, _, rest = dotted.partition(".")
-    return {first: nested(rest, value) if rest else value}
+    for key in reversed(dotted.split(".")):
+        value = {key: value}
+    return value
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:

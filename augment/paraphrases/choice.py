@@ -135,6 +135,12 @@ def build_paraphrases(
     }
     write_table(out, columns)
     routes = Counter(row.route for row in rows)
-    say("paraphrases by route: " + ", ".join(f"{route} {routes[route] / len(rows):.1%}" for route in ROUTES))
-    say("candidates rejected: " + (", ".join(f"{why} {count:,}" for why, count in rejected.most_common()) or "none"))
+    say(
+        "paraphrases by route: " + ", ".join(f"{route} {routes[route] / len(rows):.1%}" for route in ROUTES),
+        is_detail=True,
+    )
+    say(
+        "candidates rejected: " + (", ".join(f"{why} {count:,}" for why, count in rejected.most_common()) or "none"),
+        is_detail=True,
+    )
     return {"routes": {route: routes[route] for route in ROUTES}, "rejected": dict(rejected.most_common())}

@@ -14,6 +14,7 @@ from unprior.augment.text.encoder import SentenceEncoder
 from unprior.store.artifacts import Statistics
 from unprior.store.columns import Declaration
 from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 from unprior.userio.settings import Table
 
 
@@ -67,14 +68,18 @@ class ParaphrasesStage(Stage):
             _ = self._imported
             return
         self._encoder.folder()
-        if self.settings.synonyms != "wordnet":
-            self._lexicon(most_lines=100)
+        self._lexicon(most_lines=100)
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         corpus = self.corpus(inputs)
         if self.settings.file:
             path = self.recipe.locate(self.settings.file)
             return imports.import_paraphrases(path, corpus.questions, corpus.split, out, self._imported)
+        sources = {"wordnet": "the built-in everyday words and phrases, and WordNet", "none": "none"}
+        say(
+            f"synonyms: {sources.get(self.settings.synonyms, f'the PPDB file {self.settings.synonyms}')}",
+            is_detail=True,
+        )
         paraphraser = Paraphraser(self.settings, self._lexicon(), SentenceEncoder(self._encoder, self.settings.device))
         candidates = read_translations(inputs["translations"].path)
         return build_paraphrases(corpus.questions, corpus.split, candidates, paraphraser, out, shards)

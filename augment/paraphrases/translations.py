@@ -136,7 +136,10 @@ def build_translations(
     ordered = sorted(wanted)
     columns = {pivot: texts([known[text][pivot] for text in ordered]).reshape(-1, settings.beams) for pivot in PIVOTS}
     write_table(out, {"text": texts(ordered), **columns})
-    say(f"translations: {len(ordered):,} distinct texts, {len(ordered) - len(todo):,} of them already in the store")
+    say(
+        f"translations: {len(ordered):,} distinct texts, {len(ordered) - len(todo):,} of them already in the store",
+        is_detail=True,
+    )
     return {"texts": len(ordered), "translated": len(todo)}
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 
 _LEXICOGRAPHER_FILES = 45
@@ -31,32 +32,40 @@ def find_wordnet() -> Path | None:
 def download_wordnet() -> Path:
     import nltk
 
-    nltk.download("wordnet", download_dir=str(Path.home() / "nltk_data"), quiet=True, print_error_to=io.StringIO())
+    nltk.download(
+        "wordnet", download_dir=str(Path.home() / "nltk_data"), quiet=True, print_error_to=(why := io.StringIO())
+    )
     if found := find_wordnet():
         return found
+    cause = " ".join(why.getvalue().replace("[nltk_data]", "").split())
     raise UserError(
-        "WordNet is not installed, and nltk could not download it. Install it (`apt install wordnet-base`, or set "
-        'WNSEARCHDIR to its folder), or set paraphrases.synonyms to a PPDB file or to "none".'
+        f"WordNet is not installed, and nltk could not download it. {cause}\n"
+        "Install it (`apt install wordnet-base`, or set WNSEARCHDIR to its folder), or set paraphrases.synonyms to a "
+        'PPDB file or to "none".'
     )
 
 
 @cache
 def open_wordnet(path: Path) -> Any:
-    import nltk
     from nltk.corpus.reader.wordnet import WordNetCorpusReader
+    from nltk.data import PathPointer, SeekableUnicodeStreamReader
 
     class Reader(WordNetCorpusReader):
-        """Also reads Debian's copy, which lacks `lexnames` (numbers stand in) and an index for mapping versions."""
+        """It is handed the files' bytes: by path, nltk refuses a copy that is shared or linked, as on most clusters.
+
+        It also reads Debian's copy, which lacks `lexnames` (numbers stand in) and an index for mapping versions.
+        """
 
         def open(self, file: str) -> Any:
             if file == "lexnames":
                 return io.StringIO("".join(f"{number} {number} 0\n" for number in range(_LEXICOGRAPHER_FILES)))
-            return super().open(file)
+            member = Member(path, f"wordnet/{file}") if path.is_file() else Member(path / file)
+            return SeekableUnicodeStreamReader(io.BytesIO(member.read()), "utf8")
 
         def map_wn(self, version: str = "wordnet") -> None:
             return None
 
-    nltk.data.path.append(str(path.parent if path.is_file() else path))  # nltk opens nothing outside its path
+    nowhere = type("Nowhere", (PathPointer,), dict.fromkeys(PathPointer.__abstractmethods__))()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The multilingual functions")
-        return Reader(nltk.data.ZipFilePathPointer(str(path), "wordnet/") if path.is_file() else str(path), None)
+        return Reader(nowhere, None)

@@ -54,7 +54,10 @@ def print_histograms(found: dict[str, dict[str, list[int]]]) -> None:
     label = max(map(len, found))
 
     def line(name: str, side: str, cells: list[int]) -> None:
-        say(f"{name:<{label}}  {side:<5} " + " ".join(f"{cells[count]:>{widths[count]}}" for count in shown))
+        say(
+            f"{name:<{label}}  {side:<5} " + " ".join(f"{cells[count]:>{widths[count]}}" for count in shown),
+            is_detail=True,
+        )
 
     line("count", "", list(shown))
     for name, sides in found.items():

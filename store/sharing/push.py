@@ -18,6 +18,8 @@ from unprior.userio.files import as_json, checksum
 from unprior.userio.progress import progress
 
 PART_BYTES = 128 << 20
+MOST_PARTS = {"gs": 32}
+"""How many parts one request may join, where a store allows fewer than S3's 10,000."""
 
 
 def _has(remote: Remote, name: str, size: int, sha256: str | None = None) -> bool:
@@ -58,8 +60,19 @@ def _upload(source: Path, remote: Remote, name: str, entry: FileEntry, advance: 
                 file.seek(start)
                 _write(remote, part, file.read(size))
             advance(size)
-    remote.files.merge(remote.path(name), paths := list(map(remote.path, parts.values())))
-    remote.files.rm(paths)
+    _join(remote, list(map(remote.path, parts.values())), remote.path(name))
+
+
+def _join(remote: Remote, parts: list[str], whole: str) -> None:
+    most = min(MOST_PARTS.get(protocol, 10_000) for protocol in remote.files.protocol)
+    if len(parts) > most:
+        groups = {f"{parts[start]}+": parts[start : start + most] for start in range(0, len(parts), most)}
+        for path, group in groups.items():
+            remote.files.merge(path, group)
+        _join(remote, list(groups), whole)
+    else:
+        remote.files.merge(whole, parts)
+    remote.files.rm(parts)
 
 
 def _send(folder: Path, record: Record, remote: Remote, thorough: bool) -> int | None:

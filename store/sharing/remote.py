@@ -16,6 +16,7 @@ from unprior.userio.errors import UserError
 CHUNK = 1 << 20
 _TIMEOUT = 60
 _SMALL_FILE = 64 << 20
+_REFUSED = "\nAccess was denied, so whether the file exists is unknown. Check your keys, and the right to list it."
 
 
 def is_url(name: str) -> bool:
@@ -29,7 +30,8 @@ def reaching(url: str) -> Iterator[None]:
     except (UserError, FileNotFoundError):
         raise
     except Exception as error:  # each storage client has errors of its own
-        raise UserError(f"{url}: {str(error).strip() or repr(error)}") from None
+        is_refusal = isinstance(error, PermissionError) or getattr(error, "code", None) in (401, 403)
+        raise UserError(f"{url}: {str(error).strip() or repr(error)}" + _REFUSED * is_refusal) from None
 
 
 class Remote:
@@ -47,7 +49,8 @@ class Remote:
             import fsspec
 
             with reaching(url):
-                self.files, self.root = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(options or {})})
+                self.files, self.root = fsspec.url_to_fs(url, **(options or {}))
+            self.files.dircache.use_listings_cache = False  # as an option, some clients would pass it on, and fail
 
     @property
     def folder(self) -> Path | None:

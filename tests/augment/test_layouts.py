@@ -145,16 +145,19 @@ def zipped(images):
     return shutil.make_archive("packed", "zip", mmf_npy(images))
 
 
-def mio(images):
+def mio(images, parts=("features",)):
     Path("mio").mkdir()
-    blocks = [one.features.T.tobytes() for one in images]
-    index = b"\x89tl.mio\x1a" + struct.pack("<HHI", 0, 1, len(images))
-    index += b"".join(struct.pack("<QII", 16 + 16 * len(images) + 16 * row, 4, 12) for row in range(len(images)))
+    blocks = [[getattr(one, part).T.astype("<f4").tobytes() for part in parts] for one in images]
+    index, each, at = b"\x89tl.mio\x1a" + struct.pack("<HHI", 0, 1, len(images)), 4 + 12 * len(parts), 0
     index += b"".join(
-        struct.pack("<IQI", int(one.name), row * len(blocks[0]), len(blocks[0])) for row, one in enumerate(images)
+        struct.pack("<QII", 16 + 16 * len(images) + each * row, 4, each - 4) for row in range(len(images))
     )
+    for one, own in zip(images, blocks, strict=True):
+        index += struct.pack("<I", int(one.name))
+        for block in own:
+            index, at = index + struct.pack("<QI", at, len(block)), at + len(block)
     Path("mio/collections").write_bytes(index)
-    Path("mio/objects").write_bytes(b"".join(blocks))
+    Path("mio/objects").write_bytes(b"".join(block for own in blocks for block in own))
     return "mio"
 
 
@@ -285,6 +288,17 @@ def test_any_file_that_is_cut_short_is_a_clear_error(write):
 class Trap:
     def __reduce__(self):
         return os.mkdir, ("sprung",)
+
+
+@pytest.mark.parametrize("parts", [("boxes", "features"), ("features", "boxes"), ("boxes",)])
+def test_boxes_in_mio_are_never_taken_for_the_features(parts):
+    images = generated()
+    folder, regions = mio(images, parts), len(images[0].features)
+    if "features" in parts:
+        assert Features(imported(folder, regions=regions)).width == images[0].features.shape[1]
+    else:
+        with pytest.raises(UserError, match="those are boxes"):
+            imported(folder, regions=regions, bad_rows="skip")
 
 
 def test_no_pickle_runs_code():

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from unprior.augment.paraphrases.choice import Paraphraser, ParaphraseSettings
 from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.lexicons import Lexicon, PpdbLexicon
 from unprior.augment.paraphrases.swaps import phrase_swaps, word_swaps
+from unprior.augment.paraphrases.wordnet import find_wordnet, open_wordnet
 from unprior.userio.errors import UserError
 
 
@@ -134,3 +136,19 @@ def test_the_floor_applies_and_the_guard_can_be_switched_off(wordnet, encoder):
     assert {paraphrase.route for paraphrase in strict.values()} == {"unchanged"}
     unguarded, _ = Paraphraser(ParaphraseSettings(guard=False), wordnet, encoder)(OFFERS)
     assert [unguarded[text].text for text in ("Is the couch torn?", "Why?")] == ["Is the chair torn?", "Why not?"]
+
+
+@pytest.mark.parametrize("kind", ["folder", "zip"])
+def test_a_wordnet_that_others_can_write_or_that_is_linked_opens(wordnet, tmp_path, kind):
+    if not (source := find_wordnet()).is_dir():
+        pytest.skip("WordNet is installed as a zip")
+    (shared := tmp_path / "wordnet").mkdir()
+    for path in source.iterdir():
+        (shared / path.name).symlink_to(path)
+    shared.chmod(0o777)
+    if kind == "zip":
+        with zipfile.ZipFile(shared := tmp_path / "wordnet.zip", "w") as archive:
+            for path in source.iterdir():
+                archive.write(path, f"wordnet/{path.name}")
+        shared.chmod(0o666)
+    assert open_wordnet(shared).synsets("sofa")[0].lemma_names() == ["sofa", "couch", "lounge"]

@@ -35,6 +35,9 @@ def test_ask_takes_an_image_of_the_dataset_and_says_why_imported_features_take_n
     assert "imported features" in unprior.error("ask", run, "boxes.png", "Why?")
     assert "is no file" in unprior.error("ask", run, "nowhere.jpg", "Why?")
     assert unprior.json("ask", run, 70, "???")["answer"]
+    for arguments in ((None, "Why?"), (70, None)):
+        with pytest.raises(api.UserError, match="is a NoneType"):
+            api.load_run(run).predict(*arguments)
 
 
 def test_ask_counts(count_project, unprior):

@@ -119,3 +119,47 @@ def test_make_passes_users_text_as_text(root, tmp_path):
     ]
     assert make("augment", "FORCE=0") == ["augment", "vqacp2"]
     assert make("train", "MODEL=updn", "SEED=0") == ["train", "--model", "updn", "--seed", "0"]
+
+
+def test_a_dataset_may_be_named_last(project, unprior):
+    Path("runs").mkdir()
+    Path("runs/last").write_text("runs/tiny/earlier")
+    unprior.json("augment", "tiny.toml", "--name", "last")
+    result = unprior.json("train", "last")
+    assert (Path(result["run"]).parent, unprior.json("eval")) == (Path("runs/last"), result["metrics"]["test"])
+
+
+def test_a_key_of_thousands_of_parts_or_a_model_too_large_for_memory_gets_a_message(project, unprior):
+    key = ".".join(["train"] * 5000)
+    Path("deep.toml").write_text(f"{key} = 1")
+    for command in (("augment", "deep.toml"), ("sweep", "deep.toml"), ("train", "--set", f"{key}=1")):
+        assert "over the limit of 100 parts" in unprior.error(*command)
+    assert "Out of memory" in unprior.error("train", "--set", "train.hidden=100_000_000")
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ("positive_epochs=4", "ddg never sees a negative"),
+        ("warmup_epochs=2", "does nothing by itself"),
+        ("lr=1e-9", "below the prior"),
+    ],
+)
+def test_a_training_says_what_would_otherwise_pass_unseen(project, unprior, setting, said):
+    assert said in unprior.text("train", "--set", f"train.{setting}") + unprior.err
+    unprior.text(
+        "train",
+        "--set",
+        "train.losses.neg.weight=0",
+        "--set",
+        "train.losses.weight.weight=0",
+        "--set",
+        "train.epochs=2",
+    )
+    assert "Warning" not in unprior.err
+
+
+def test_samples_are_not_called_generated_before_their_stages_are_built(project, unprior):
+    assert "generated" not in unprior.text("augment", "tiny.toml", "--stage", "split", "--store", "new")
+    unprior.text("augment", "tiny.toml", "--stage", "paraphrases", "--force")
+    assert "synonyms: the PPDB file synonyms.ppdb" in unprior.err

@@ -35,7 +35,7 @@ def assert_whole_and_free(unprior, store):
 def test_a_stopped_augment_leaves_no_server_and_finishes_with_the_same_result(unprior, number):
     arguments = ("augment", "tiny.toml", "--set", "teacher.epochs=40")
     unprior.json("push", "tiny", "whole")
-    own_server = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    own_server = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     with running("unprior", *arguments, env=own_server if number == signal.SIGTERM else os.environ) as process:
         wait_for(lambda: list(Path("artifacts/.work").glob("teacher-*/shards/epochs.jsonl")), process)
         children = psutil.Process(process.pid).children()

@@ -64,3 +64,5 @@ def test_the_demo_runs_when_installed_from_a_wheel_and_from_a_git_url(wheel, rep
     assert {stage["status"] for stage in results[1]["augment"]["stages"].values()} == {"cached"}
     accuracy = {(run["model"], run["method"]): run["metrics"]["test"]["accuracy"] for run in results[0]["runs"]}
     assert all(accuracy[model, "ddg"] > accuracy[model, "plain"] + 5 for model in ("updn", "san"))
+    printed = subprocess.run([tmp_path / name / "bin" / "unprior", "demo"], capture_output=True, text=True, **options)
+    assert 15 < len((printed.stdout + printed.stderr).splitlines()) <= 30

@@ -1,11 +1,14 @@
+import io
 import shutil
 import statistics
+import zipfile
 from pathlib import Path
 
 import pytest
 from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
 from worlds import write_csv
 
 from unprior.eval.published import published
@@ -53,23 +56,45 @@ def test_runs_are_compared_over_seeds_with_curves_and_a_gallery(project, unprior
     assert [row[0] for row in rows] == [
         "prior",
         "inverted prior",
+        "prior by text",
         "updn, ddg, k = 1",
         "updn, ddg, k = 2",
         "updn, plain",
     ]
-    for column, key in (("val", "val"), ("test", "test"), ("best epoch on test (optimistic)", "best_on_test")):
+    for column, key in (("val", "val"), ("test", "test"), ("test at its best epoch (optimistic)", "best_on_test")):
         found = [one["metrics"][key]["accuracy"] for one in results[:2]]
-        assert rows[3][header.index(column)] == f"{statistics.mean(found):.2f} ± {statistics.stdev(found):.2f}"
+        assert rows[4][header.index(column)] == f"{statistics.mean(found):.2f} ± {statistics.stdev(found):.2f}"
     assert [one.get_attribute("x1") for one in find(".change")] == ["255.0"] * 2  # between epochs 2 and 3 of 4
     assert [len(find(one)) for one in ("polyline", "article", "article .box", "article .answer")] == [6, 12, 36, 180]
     assert [one.text for one in find(".distribution:first-child .label")] == [
         "train",
         "test",
-        *(row[0] for row in rows[2:]),
+        *(row[0] for row in rows[3:]),
     ]
     assert all(
         one.value_of_css_property("background-image").startswith('url("data:image/jpeg') for one in find(".frame")[:3]
     )
+    assert rows[4][header.index("kept epoch")] == ", ".join(str(one["metrics"]["epoch"]) for one in results[:2])
+    best = max(rows[3:], key=lambda row: float(row[header.index("test")].split()[0]))
+    assert [one.text for one in find(".best td:first-child")] == [best[0]]
+    assert "new losses from epoch 3" in find(".curves")[0].text
+    assert len({one.value_of_css_property("stroke-dasharray") for one in find(".curves:first-child polyline")}) == 3
+    for article in find("article"):
+        truth, given = (
+            article.find_element(By.TAG_NAME, "b").text,
+            article.find_element(By.CSS_SELECTOR, ".answer span").text,
+        )
+        assert article.find_element(By.CSS_SELECTOR, ".right, .wrong").text == (
+            "✓ right" if given == truth else "✗ wrong"
+        )
+    for box in find("article .box"):
+        label = box.find_element(By.TAG_NAME, "span")
+        assert label.rect["y"] >= box.rect["y"] + box.rect["height"] - 3  # these boxes touch the photo's top
+    assert find(".frame")[0].value_of_css_property("print-color-adjust") == "exact"
+    assert [find(f"{one.get_dom_attribute('href')}")[0].text[:8] for one in find("nav a")][:2] == [
+        "Runs on ",
+        "Learning",
+    ]
     assert "Published" not in find("body")[0].text
 
 
@@ -81,6 +106,42 @@ def test_paraphrases_are_marked_sorted_and_searchable(project, unprior, browser)
     find("input")[0].send_keys("SOFA color")
     assert [one.text for one in find("del, ins")] == ["couch", "sofa"]
     assert (len(find(".frame")), len(find(".box"))) == (12, 36)
+    browser.get("about:blank")
+    browser.back()
+    WebDriverWait(browser, 5).until(
+        lambda _: (len(find("del, ins")) == 2) == bool(find("input")[0].get_attribute("value"))
+    )
+
+
+@pytest.mark.parametrize("shifted", ["question", "question type"])
+def test_charts_group_by_what_the_split_shifts_the_most_shifted_first(project, unprior, browser, shifted):
+    """Cats and dogs swap colours, which leaves their type as it was; or else all become blue."""
+    for side, colours in (
+        ("train", ("red", "green")),
+        ("test", ("green", "red") if shifted == "question" else ("blue",) * 2),
+    ):
+        rows = [(f"What color is the {one}?", colour) for one, colour in zip(("cat", "dog"), colours, strict=True)]
+        rows += [("Is it?", "yes"), ("Is it?", "no")] * 2 + [("What is it?", "Red")]
+        write_csv(f"{side}.csv", [(image, *row) for image in range(30) for row in rows])
+    unprior.json("augment", "tiny.toml", "--stage", "split")
+    unprior.json("report", "tiny")
+    find = opened(browser)
+    captions = [one.text for one in find(".distribution figcaption")]
+    first = "what color is the cat" if shifted == "question" else "what color is the"
+    assert f"Answers by {shifted}, " in find("body")[0].text and f"{first} shift 100%" in captions[:2]
+    assert captions[-1].endswith("shift 0%")
+    reds = [one for one in find(".bar i") if one.text.lower().split() in (["red", "100"], ["red", "50"])]
+    assert len(reds) > 2 and {one.value_of_css_property("background-color") for one in reds} == {"rgba(212, 61, 42, 1)"}
+
+
+def test_real_photos_are_drawn_under_their_boxes(project, unprior, browser, real_data):
+    with zipfile.ZipFile(real_data / "photos" / "photos.zip") as source, zipfile.ZipFile("real.zip", "w") as few:
+        for image, name in enumerate(source.namelist()[:80]):
+            few.writestr(f"{image}.jpg", source.read(name))
+    unprior.json("train")
+    unprior.json("report", "--photos", "real.zip")
+    with Image.open(io.BytesIO(opened(browser)("article .frame")[0].screenshot_as_png)) as shown:
+        assert len(shown.getcolors(1 << 20)) > 500
 
 
 def test_a_script_in_a_question_or_an_answer_stays_text(project, unprior, browser):

@@ -196,8 +196,11 @@ class TestBeforeAnyLongWork:
     def test_no_wordnet(self, unprior, monkeypatch):
         monkeypatch.setattr("unprior.augment.paraphrases.stage.find_wordnet", lambda: None)
         monkeypatch.setattr(wordnet, "find_wordnet", lambda: None)
-        monkeypatch.setattr("nltk.download", lambda *_, **__: False)
-        assert "wordnet-base" in unprior.error("augment", "tiny.toml", "--set", "paraphrases.synonyms=wordnet")
+        monkeypatch.setattr(
+            "nltk.download", lambda *_, print_error_to, **__: print_error_to.write("[nltk_data] proxy\n")
+        )
+        message = unprior.error("augment", "tiny.toml", "--set", "paraphrases.synonyms=wordnet")
+        assert "download it. proxy" in message and "wordnet-base" in message
 
     def test_a_photo_for_every_image(self, unprior):
         from PIL import Image

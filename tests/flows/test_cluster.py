@@ -1,7 +1,10 @@
 import os
+import shutil
+import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,8 +27,8 @@ def dask(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("dask"), free_port()
     address, logs = f"tcp://127.0.0.1:{port}", [folder / "0.log", folder / "1.log"]
     local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    options = {"cwd": folder, "env": environment | {"OMP_NUM_THREADS": "1"}}
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    options = {"cwd": folder, "env": environment | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}}
     with ExitStack() as stack:
         log = stack.enter_context((folder / "scheduler.log").open("w"))
         scheduler = stack.enter_context(running("dask", "scheduler", "--port", port, *local, stderr=log, **options))
@@ -39,7 +42,7 @@ def dask(tmp_path_factory):
 
 
 def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_and_runs_a_sweep(
-    unprior, dask, monkeypatch
+    unprior, dask, monkeypatch, root
 ):
     address, workers, logs = dask
     monkeypatch.setattr(extraction, "PHOTOS_IN_A_SHARD", 2)
@@ -68,12 +71,30 @@ def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_an
     loads = [[line.split()[-1] for line in log.read_text().splitlines() if "loading for" in line] for log in logs]
     assert loads == [["Extraction", "Translation"], ["Extraction", "Translation", "Ranking"]]
 
+    shutil.copy(root / "examples" / "rare_words.py", ".")
+    own = ("augment", "tiny.toml", "--name", "own", "--set", "stages.rarity=rare_words:Rarity", "--dask", address)
+    monkeypatch.setattr("sys.path", list(sys.path))
+    assert (unprior.built(*own[1:]), "loading for Rarity" in logs[1].read_text()) == ({"rarity"}, True)
+
     Path("s.toml").write_text("seeds = [0]\ngrid.lr = [0.001, 1e30]")
     assert "lr = 0.001" in unprior.ending(1, "sweep", "s.toml", "--dataset", "tiny", "--dask", address)
     assert "NaN or infinite" in unprior.err
     assert "Kept epoch" in logs[1].read_text()
     unprior.json("train", "tiny")
     assert "already trained" in unprior.err
+
+
+def test_a_worker_gives_torch_its_threads_whatever_dask_told_mkl(monkeypatch):
+    import torch
+
+    before = torch.get_num_threads()
+    monkeypatch.setattr("distributed.get_worker", lambda: SimpleNamespace(state=SimpleNamespace(nthreads=3)))
+    try:
+        for asked, threads in (("1", 3), ("8", 8)):
+            monkeypatch.setenv("OMP_NUM_THREADS", asked)
+            assert cluster.with_cores(torch.get_num_threads) == threads
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(unprior, monkeypatch):

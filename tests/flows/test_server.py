@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -7,13 +8,14 @@ import time
 from pathlib import Path
 from urllib.parse import urlparse
 
+import httpx
 import pytest
 from servers import is_listening
 
 
 def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_path):
     (tmp_path / "tmp").mkdir()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     command = [sys.executable, "-m", "unprior", "augment", "tiny.toml", "--stage", "split", "--force"]
     done = subprocess.run(command, env=environment | {"TMPDIR": str(tmp_path / "tmp")}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -42,3 +44,38 @@ def test_a_users_server_that_does_not_answer_is_named(project, unprior, monkeypa
         monkeypatch.setenv("PREFECT_API_URL", url := f"http://127.0.0.1:{unused.getsockname()[1]}/api")
         assert f"No Prefect server answers at {url}" in unprior.error("augment", "tiny.toml", "--force")
     assert Path("artifacts/datasets/tiny.json").exists()
+
+
+def test_a_server_in_the_users_profile_gets_the_flow(project, prefect_url):
+    Path("profiles.toml").write_text(f'active = "mine"\n[profiles.mine]\nPREFECT_API_URL = "{prefect_url}"\n')
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    command = [
+        sys.executable,
+        "-m",
+        "unprior",
+        "augment",
+        "tiny.toml",
+        "--name",
+        "profiled",
+        "--stage",
+        "split",
+        "--force",
+    ]
+    done = subprocess.run(
+        command, env=environment | {"PREFECT_PROFILES_PATH": "profiles.toml"}, capture_output=True, text=True
+    )
+    assert (done.returncode, "starting Prefect" in done.stderr) == (0, False), done.stderr
+    wanted = {"flow_runs": {"name": {"any_": ["profiled"]}}}
+    assert len(httpx.post(f"{prefect_url}/flow_runs/filter", json=wanted, trust_env=False).json()) == 1
+
+
+def test_a_full_temporary_folder_is_reported_as_that(project):
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    done = subprocess.run(
+        [sys.executable, "-m", "unprior", "augment", "tiny.toml", "--force"],
+        env=environment,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (14_000,) * 2),
+    )
+    assert (done.returncode, "The disk is full" in done.stderr) == (2, True), done.stderr

@@ -30,7 +30,7 @@ def test_a_sweep_survives_failures_skips_finished_runs_and_prints_means(unprior)
     Path("s.toml").write_text('train = { epochs = 3, model = "san" }\ngrid.method = ["plain", "ddg"]')
     table = list(csv.DictReader(io.StringIO(unprior.text("sweep", "s.toml", "--seeds", 2, "--format", "csv"))))
     assert "4 runs, 0 to train" in unprior.err
-    assert [row[""] for row in table] == ["prior", "inverted prior", "plain", "ddg"]
+    assert [row[""] for row in table] == ["prior", "inverted prior", "prior by text", "plain", "ddg"]
     found = [one["metrics"]["test"]["accuracy"] for one in runs if one["row"] == "san, ddg"]
     assert table[-1]["test"] == f"{statistics.mean(found):.2f} ± {statistics.stdev(found):.2f}"
 
@@ -44,7 +44,8 @@ def test_each_built_in_sweep_has_rows_that_differ(name):
 def test_several_datasets_stand_side_by_side(unprior):
     unprior.json("augment", "tiny.toml", "--name", "twin")
     header = unprior.json("sweep", "schedule", "--seeds", 1, "--dataset", "tiny", "--dataset", "twin")["table"][0]
-    assert header == ["", "tiny: seeds", "tiny: test", "twin: seeds", "twin: test"]
+    names = ("seeds", "test", "against L_dis in the first phase (95%)")
+    assert header == ["", *(f"{dataset}: {name}" for dataset in ("tiny", "twin") for name in names)]
 
 
 @pytest.mark.parametrize(

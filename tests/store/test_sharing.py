@@ -1,5 +1,7 @@
+import asyncio
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,9 @@ import pytest
 from servers import serving
 
 from unprior.augment.features.layouts.tsv import parse_line
+from unprior.store.artifacts import FileEntry
 from unprior.store.sharing import push as pushing
+from unprior.store.sharing.remote import Remote
 from unprior.store.store import Store
 from unprior.userio.files import digest
 
@@ -23,11 +27,36 @@ def statuses(transfer, status="copied"):
     return {stage for stage, found in transfer["stages"].items() if found == status}
 
 
-@pytest.fixture(params=["folder", "s3", "memory"])
+@pytest.fixture(scope="module")
+def sftp_url():
+    """A real SSH server on loopback, for one user."""
+    import asyncssh
+
+    class Server(asyncssh.SSHServer):
+        def password_auth_supported(self):
+            return True
+
+        def validate_password(self, username, password):
+            return (username, password) == ("me", "mine")
+
+    async def listen():
+        key = asyncssh.generate_private_key("ssh-ed25519")
+        return await asyncssh.create_server(Server, "127.0.0.1", 0, server_host_keys=[key], sftp_factory=True)
+
+    threading.Thread(target=(loop := asyncio.new_event_loop()).run_forever, daemon=True).start()
+    server = asyncio.run_coroutine_threadsafe(listen(), loop).result()
+    yield f"sftp://127.0.0.1:{server.get_port()}"
+    loop.call_soon_threadsafe(server.close)
+
+
+@pytest.fixture(params=["folder", "s3", "sftp", "memory"])
 def remote(request, tmp_path):
     """The arguments that name an empty remote."""
     if request.param == "s3":
         return request.getfixturevalue("bucket").arguments
+    if request.param == "sftp":
+        options = ("username=me", "password=mine", "look_for_keys=false", "allow_agent=false")
+        return [f"{request.getfixturevalue('sftp_url')}{tmp_path}/shared", *(f"--option={one}" for one in options)]
     return ["shared"] if request.param == "folder" else [f"memory://{tmp_path.name}"]
 
 
@@ -107,6 +136,24 @@ def test_a_large_file_goes_to_s3_in_parts_and_a_broken_push_repeats_none(unprior
     assert unprior.json("pull", "tiny", *bucket.arguments, "--store", "other")["bytes"] > 12 << 20
 
 
+def test_more_parts_than_one_request_may_join_are_joined_in_rounds(s3_options, bucket, monkeypatch):
+    remote, content = Remote(bucket.arguments[0], s3_options), np.random.default_rng(0).bytes(21 << 20)
+    Path("big").write_bytes(content)
+    joined, real = [], remote.files.merge
+    monkeypatch.setattr(pushing, "PART_BYTES", 5 << 20)
+    monkeypatch.setitem(pushing.MOST_PARTS, "s3", 2)
+    monkeypatch.setattr(remote.files, "merge", lambda path, parts: joined.append(len(parts)) or real(path, parts))
+    pushing._upload(Path("big"), remote, "big", FileEntry(len(content), "0" * 64), lambda _: None)
+    assert (remote.read("big") == content, bucket.names(), joined) == (True, ["big"], [2, 2, 1, 2, 1, 2])
+
+
+def test_a_refusal_is_not_taken_for_a_missing_dataset(unprior):
+    with serving("artifacts") as server:
+        server.refused = "tiny.json"
+        assert "Access was denied" in unprior.error("pull", "tiny", server.url, "--store", "other")
+        assert "has no dataset" in unprior.error("pull", "absent", server.url, "--store", "other")
+
+
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_pull_over_http_goes_on_where_it_broke_off(unprior, ranges):
     unprior.json("push", "tiny", "shared", "--name", "a b+c")
@@ -149,5 +196,5 @@ def test_a_manifests_paths_cannot_leave_the_store(unprior, project, name):
 
 
 def test_a_newer_format_on_a_remote_is_refused_with_advice(unprior):
-    next(Path("artifacts/split").glob("*/manifest.json")).write_text('{"format": 2}')
+    next(Path("artifacts/split").glob("*/manifest.json")).write_text('{"format": 99}')
     assert "Upgrade unprior" in unprior.error("pull", "tiny", "artifacts", "--store", "other")

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import pytest
@@ -11,7 +12,7 @@ from unprior.train.catalogue import TASKS
 from unprior.train.config import resolve
 from unprior.train.models.counter import CountingPart, PiecewiseLinear
 from unprior.train.models.rcn import background
-from unprior.train.models.scn import entropy_loss
+from unprior.train.models.scn import count_logits, entropy_loss
 
 MODELS = TASKS["count"].models
 LEARNED = [name for name in MODELS if not name.startswith("random")]
@@ -54,7 +55,7 @@ def test_each_model_reads_what_its_name_says_and_trains_all_its_weights(name):
     assert logits.equal(model(other.images, batch.questions).logits) == (name == "q-only")
     assert logits.equal(model(batch.images, other.questions).logits) == (name == "i-only")
     sum(model.losses(model.train()(batch.images, batch.questions), batch).values()).backward()
-    assert all(one.grad.isfinite().all() for one in model.parameters())
+    assert [name for name, one in model.named_parameters() if not (one.grad.isfinite().all() and one.grad.any())] == []
 
 
 @pytest.mark.parametrize("bias", [-1e4, -40, 40, 1e4])
@@ -74,6 +75,21 @@ def test_entropy_is_in_bits_and_leaves_out_padding(logit):
     s = 1 / (1 + math.exp(-logit))
     found = entropy_loss(torch.tensor([[logit, 0.0, 0.0]]), torch.tensor([[True, True, False]]))
     assert found.item() == pytest.approx((-s * math.log2(s) - (1 - s) * math.log2(1 - s) + 1) / 2, abs=1e-5)
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=6))
+def test_a_counts_chance_is_the_sum_over_the_sets_of_regions_of_that_size(scores):
+    expected = [0.0] * 4
+    for counted in itertools.product((0, 1), repeat=len(scores)):
+        expected[min(sum(counted), 3)] += math.prod(s if one else 1 - s for s, one in zip(scores, counted, strict=True))
+    assert count_logits(torch.tensor([scores]), 4).exp()[0].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+def test_scn_by_likelihood_is_a_classifier_with_the_same_scores():
+    model, batch = build("scn", likelihood=True), make_batch()
+    output = model(batch.images, batch.questions)
+    torch.testing.assert_close(output.logits.exp() @ torch.arange(16.0), output.region_scores.sum(dim=1))
+    assert (output.value, list(model.losses(output, batch))) == (None, ["count"])
 
 
 def test_scn_has_the_papers_sizes_and_schedule_and_a_switch_for_entropy():

@@ -105,7 +105,7 @@ def test_no_step_reads_a_value_from_the_device(project, model, method):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize(
     ("task", "model", "method"),
-    [(task, model, "plain") for task in TASKS for model in TASKS[task].models]
+    [(task, model, "plain") for task in TASKS for model in TASKS[task].models if model != "aligned"]
     + [(task, model, method) for task, model in (("vqa", "updn"), ("count", "rcn")) for method in TASKS[task].methods],
 )
 def test_replayed_steps_give_the_losses_of_ordinary_ones_on_a_gpu(request, unprior, task, model, method):

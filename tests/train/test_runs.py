@@ -19,6 +19,8 @@ from unprior.train.preparation import prepare
 
 pytestmark = pytest.mark.usefixtures("project")
 VQA = TASKS["vqa"]
+BACKBONES = [name for name in VQA.models if name not in ("aligned", "q-only")]
+"""Those that read any features. `aligned` is tested on photos, with the encoders."""
 
 
 def files(run):
@@ -30,7 +32,7 @@ def corpus_of(name="tiny"):
     return Corpus({stage: store.open(record) for stage, record in store.dataset(name).stages.items()})
 
 
-@pytest.mark.parametrize("model", VQA.models)
+@pytest.mark.parametrize("model", BACKBONES)
 @pytest.mark.parametrize("method", VQA.methods)
 def test_every_model_learns_with_every_method(unprior, model, method):
     settings = [
@@ -39,6 +41,7 @@ def test_every_model_learns_with_every_method(unprior, model, method):
         "train.lr=0.01",
         "train.positive_epochs=20",
         "train.lr_steps=[20]",
+        "train.branch_width=16",
     ]
     metrics = unprior.json(
         "train", "tiny", "--model", model, "--method", method, *(f"--set={one}" for one in settings)
@@ -62,7 +65,7 @@ def test_a_run_holds_what_train_and_eval_print(unprior):
     assert unprior.json("score", run / "results_test.json", "test.csv") == metrics["test"]
 
 
-@pytest.mark.parametrize("model", VQA.models)
+@pytest.mark.parametrize("model", BACKBONES)
 def test_a_seed_repeats_exactly_also_across_resumes(unprior, monkeypatch, model):
     arguments = ("train", "tiny", "--model", model, "--set", "train.select=val", "--set", "train.lr_steps=[2]", "--out")
     unprior.json(*arguments, "whole")
@@ -103,7 +106,7 @@ def test_scrambling_the_test_answers_changes_no_weight_and_no_chosen_epoch(unpri
     assert unprior.json("eval", before["run"]) == before["metrics"]["test"]  # a run keeps its own versions
 
 
-@pytest.mark.parametrize("model", VQA.models)
+@pytest.mark.parametrize("model", BACKBONES)
 def test_a_copied_run_predicts_the_same_whatever_is_in_the_batch(unprior, model):
     shutil.move(unprior.json("train", "tiny", "--model", model)["run"], "elsewhere")
     predictor, corpus = Predictor.load(Path("elsewhere")), corpus_of()
@@ -170,7 +173,7 @@ def test_a_loss_that_turns_nan_is_an_error(unprior):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize("model", VQA.models)
+@pytest.mark.parametrize("model", BACKBONES)
 def test_a_run_trained_on_a_gpu_predicts_the_same_on_a_cpu(unprior, model):
     run = Path(unprior.json("train", "tiny", "--model", model, "--set", "train.device=cuda")["run"])
     corpus, predictors = corpus_of(), [Predictor.load(run, device) for device in ("cpu", "cuda")]

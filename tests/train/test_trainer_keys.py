@@ -130,6 +130,7 @@ def test_a_change_to_a_plug_ins_source_makes_another_run(unprior, own):
 def test_a_run_of_an_earlier_revision_does_not_come_back_as_finished(unprior):
     path = Path(unprior.json("train", "--method", "rubi", "--out", "run")["run"], "run.json")
     path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "code"}))
+    Path("run/checksums.json").unlink()
     assert "code of method: none there, 2 now" in unprior.error("train", "--method", "rubi", "--out", "run")
     assert unprior.json("eval", "run")["accuracy"]
 

@@ -61,6 +61,10 @@ class DdgSettings(ComponentSettings, frozen=True):
     def last_phase(self, epochs: int) -> int:
         return max(epoch for epoch in range(1, epochs + 1) if self.weights(epoch) != self.weights(epoch - 1))
 
+    def negatives_from(self) -> int:
+        own = (self.losses.neg, self.losses.weight)
+        return min((one.first or self.positive_epochs + 1 for one in own if one.weight != 0), default=0)
+
 
 NEED_POSITIVES = {"ens", "dis", "weight"}
 NEED_NEGATIVES = {"neg", "weight"}
@@ -76,6 +80,9 @@ class SslSettings(ComponentSettings, frozen=True):
     negative_weight: Weight = 3.0
 
     def last_phase(self, epochs: int) -> int:
+        return self.positive_epochs + 1
+
+    def negatives_from(self) -> int:
         return self.positive_epochs + 1
 
 

@@ -16,7 +16,7 @@ from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.models.base import Losses, Output, Pretrained, SharingModel, Start, View, vote_loss
 from unprior.train.models.encoders import recurrent
-from unprior.train.models.layers import masked_softmax
+from unprior.train.models.layers import as_computed, masked_softmax
 from unprior.train.models.settings import AlignedSettings
 from unprior.train.vocabulary import PADDING
 from unprior.userio.errors import UserError
@@ -55,7 +55,8 @@ class SharedSpace(Pretrained):
     def forward(self, regions: Tensor) -> Tensor:
         """Regions in standard units. The first is the whole photo, whose vectors lie elsewhere than the cells'."""
         kind = torch.arange(regions.shape[-2], device=regions.device).clamp(max=1)
-        return (normalize(regions, dim=-1) - self.centres[kind]) / self.scales[kind]
+        lengths, scales = torch.linalg.vector_norm(regions, dim=-1, keepdim=True).clamp(min=1e-6), self.scales[kind]
+        return torch.addcmul(-self.centres[kind] / scales, regions, 1 / (lengths * scales))
 
     def start_from(self, start: Start) -> None:
         features = start.corpus.features
@@ -120,7 +121,7 @@ class Aligned(SharingModel):
         return states, pointers, gelu(self.question(torch.cat(pooled, dim=1)))
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        regions, read = self.space(images.regions), (questions.tokens, *self._read(questions.tokens))
+        regions, read = as_computed(self.space(images.regions)), (questions.tokens, *self._read(questions.tokens))
         places = torch.cat([images.boxes, images.boxes.square()], dim=-1)
         meanings = self.answer(2 * self.space.answers)
         return [

@@ -19,9 +19,26 @@ class NormedLinear(nn.Linear):
         return nn.functional.linear(values, self.weight * (self.gain / self.weight.norm()), self.bias)
 
 
+def as_computed(values: Tensor) -> Tensor:
+    """In autocast's number format. Left to itself, it would convert a large input again for every product."""
+    kind = values.device.type
+    return values.to(torch.get_autocast_dtype(kind)) if kind != "meta" and torch.is_autocast_enabled(kind) else values
+
+
+class Dropout(nn.Dropout):
+    """In bfloat16 on a CPU, torch's own draws take a fifth of a step. Here one 64-bit draw serves four elements."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.p and values.is_cpu and values.dtype == torch.bfloat16):
+            return super().forward(values)
+        drawn = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        is_kept = drawn[: values.numel()].view(values.shape) >= min(round(self.p * 2**16), 2**16 - 1) - 2**15
+        return values * is_kept.to(values.dtype).mul_(1 / (1 - self.p))
+
+
 def fc(inputs: int, outputs: int, dropout: float) -> nn.Sequential:
     """The papers' FC."""
-    return nn.Sequential(NormedLinear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout))
+    return nn.Sequential(NormedLinear(inputs, outputs), nn.ReLU(), Dropout(dropout))
 
 
 def classifier(hidden: int, answers: int, dropout: float) -> nn.Sequential:

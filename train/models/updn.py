@@ -9,7 +9,7 @@ from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
 from unprior.train.models.base import Output, SharingModel, View
 from unprior.train.models.encoders import RecurrentEncoder
-from unprior.train.models.layers import NormedLinear, classifier, fc, masked_softmax
+from unprior.train.models.layers import NormedLinear, as_computed, classifier, fc, masked_softmax
 from unprior.train.models.settings import BackboneSettings
 
 HEADS = 2
@@ -51,9 +51,9 @@ class UpDn(SharingModel):
         self.classifier = classifier(hidden, sizes.answers, settings.classifier_dropout)
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        encoded = self.encoder(questions)
-        attention = torch.stack([head(images.regions, encoded, views) for head in self.heads]).sum(dim=0)
-        image = attention @ images.regions
+        encoded, regions = self.encoder(questions), as_computed(images.regions)
+        attention = torch.stack([head(regions, encoded, views) for head in self.heads]).sum(dim=0)
+        image = attention @ regions
         attended, asked = self.image(image), self.question(encoded)
         fused = [attended[:, index] * asked.index_select(0, view.questions) for index, view in enumerate(views)]
         joint = [self._normalised(one, view.kinds) for one, view in zip(fused, views, strict=True)]

@@ -110,7 +110,10 @@ def verify(dataset: str | None = None, *, store: StoreOption = None, json: JsonO
     if json:
         printing.print_json(result)
     elif result.faults:
-        print("\n".join(result.faults) + "\n\nRun `unprior augment` or `unprior pull` again to repair them.")
+        print(
+            "\n".join(result.faults)
+            + "\n\nRun `unprior augment` or `unprior pull` again to repair artifacts, and `train` again for a run."
+        )
     else:
         print(f"All {result.artifacts} artifacts are whole.")
     return int(bool(result.faults))

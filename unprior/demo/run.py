@@ -14,7 +14,7 @@ from unprior.report.page import write_report
 from unprior.store.runs import RUNS
 from unprior.store.store import Store
 from unprior.train.runs import train
-from unprior.userio.progress import say
+from unprior.userio.progress import briefly, say
 
 
 class Demo(NamedTuple):
@@ -54,10 +54,11 @@ DEMOS = {
 }
 
 
+@briefly()
 def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str, Any]:
     demo = DEMOS[task]
     recipe = load_recipe(demo.recipe, overrides=overrides)
-    say(f"Drawing scenes into {recipe.data}")
+    say(f"Drawing scenes into {recipe.data}, building a dataset of them, and training {len(demo.trainings)} models.")
     demo.write_data(recipe.data)
     report = augment(recipe, store)
     runs: list[dict[str, Any]] = []
@@ -70,12 +71,14 @@ def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str
 
 
 def print_demo(result: dict[str, Any], store: Path | None) -> None:
-    printing.print_report(result["augment"])
-    print("\nAccuracy on the test split, whose priors differ from train's (drawn scenes, one seed):\n")
+    report, samples = result["augment"], result["augment"].samples
+    made = f", and {samples.generated:,} generated samples" if samples.generated else ""
+    print(f"\nDataset {report.dataset}: {samples.train:,} train, {samples.val:,} val, {samples.test:,} test{made}.")
+    print("\nAccuracy on the test split, whose priors differ from train's (drawn scenes, one seed):")
     rows = {f"{run['model']}, {run['method']}": run["metrics"]["test"] for run in result["runs"]}
     printing.print_metrics({label: result["runs"][0]["metrics"].get(key) for key, label in FLOORS.items()} | rows)
     print(f"\nOpen {result['report']} to see the samples, the curves and what each model looks at.")
-    print("\nNext, try (in a clone, after `source .venv/bin/activate`):\n")
+    print("\nNext, try (in a clone, after `source .venv/bin/activate`):")
     for command in DEMOS[result["task"]].next_commands:
         print(
             f"  unprior {command.format(run=shlex.quote(result['runs'][-1]['run']))}"

@@ -23,7 +23,7 @@ def export(store: Store, dataset: Dataset, out: Path, kind: str, negatives_seed:
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
     with store.in_use(), progress("export", len(SPLITS) + 1) as advance:
         records = dataset.require(dataset.with_coverage(stages), "export")
-        corpus = store.corpus(records, dataset.skip_missing)
+        corpus = store.corpus(records, dataset.skip_missing, thorough=True)
         splits = {}
         for split in SPLITS:
             if len(corpus.rows(split)):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from statistics import mean
 from typing import Any
 
@@ -16,10 +16,12 @@ def phase_changes(history: History) -> list[int]:
     return [now["epoch"] for before, now in pairwise(history) if before["losses"].keys() != now["losses"].keys()]
 
 
-def curves(groups: Mapping[str, Sequence[History]], split: str) -> dict[str, Any] | None:
-    """Accuracy on a split after each epoch: for each label, the mean over its seeds."""
+def curves(
+    groups: Mapping[str, Sequence[History]], split: str, kept: Mapping[str, Sequence[int]]
+) -> dict[str, Any] | None:
+    """Accuracy on a split after each epoch: for each label, the mean over its seeds, and their `kept` epochs."""
     series = {
-        label: [mean(one[split]["accuracy"] for one in epoch) for epoch in zip(*runs, strict=True)]
+        label: [mean(one[split]["accuracy"] for one in epoch if one) for epoch in zip_longest(*runs)]
         for label, runs in groups.items()
         if runs[0][0][split]
     }
@@ -44,6 +46,8 @@ def curves(groups: Mapping[str, Sequence[History]], split: str) -> dict[str, Any
                 "label": label,
                 "colour": list(groups).index(label),
                 "points": " ".join(f"{x(epoch)},{y(value)}" for epoch, value in [(1, line[0]), *enumerate(line, 1)]),
+                "kept": [(x(epoch), y(line[epoch - 1])) for epoch in sorted(set(kept[label]))],
+                "last": line[-1],
             }
             for label, line in series.items()
         ],
@@ -51,5 +55,5 @@ def curves(groups: Mapping[str, Sequence[History]], split: str) -> dict[str, Any
         "epochs": [
             (epoch, x(epoch)) for epoch in range(1, epochs + 1) if epoch == 1 or epoch % math.ceil(epochs / 6) == 0
         ],
-        "changes": [x(epoch - 0.5) for epoch in changes],
+        "changes": [(epoch, x(epoch - 0.5)) for epoch in changes],
     }

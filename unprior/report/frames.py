@@ -42,7 +42,10 @@ class Frames:
             for region, strength, label in regions:
                 left, top, right, bottom = (100 * image.boxes[region] / (image.size * 2)).clip(0, 100).round(1).tolist()
                 place = f"left:{left:.1f}%;top:{top:.1f}%;width:{right - left:.1f}%;height:{bottom - top:.1f}%"
-                boxes.append({"place": place, "opacity": round(0.25 + 0.75 * strength, 2), "label": label})
+                side = "above" if top > 9 else "below" if bottom < 91 else "inside"  # where a label hides no object
+                boxes.append(
+                    {"place": place, "opacity": round(0.25 + 0.75 * strength, 2), "label": label, "side": side}
+                )
         return {
             "photo": self._number(corpus.questions.image_id[row]),
             "shape": f"{width}/{height}",

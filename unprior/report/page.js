@@ -18,12 +18,23 @@ for (const box of document.querySelectorAll(".paraphrases")) {
     output.textContent = `${body.rows.length.toLocaleString("en")} of ${found.length.toLocaleString("en")} distinct pairs`;
     more.hidden = body.rows.length === found.length;
   };
-  input.addEventListener("input", () => {
+  const search = () => {
     const words = input.value.toLowerCase().split(/\s+/);
     found = pairs.filter((_, index) => words.every((word) => texts[index].includes(word)));
     body.replaceChildren();
     show(25);
-  });
+  };
+  input.addEventListener("input", search);
+  addEventListener("pageshow", () => setTimeout(search)); // after Back, a browser may have filled the box in again
   more.addEventListener("click", () => show(200));
   show(25);
 }
+
+document.querySelectorAll("section").forEach((section, number) => {
+  const line = document.querySelector("nav").appendChild(document.createElement("p"));
+  section.querySelectorAll("h2, h3").forEach((heading, place) => {
+    heading.id = `part-${number}-${place}`;
+    const textContent = heading.firstChild.textContent.split(/, (?=the |drawn )/)[0].trim();
+    line.append(Object.assign(document.createElement("a"), { href: `#${heading.id}`, textContent }));
+  });
+});

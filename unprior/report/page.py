@@ -10,7 +10,7 @@ from unprior.report.dataset_section import dataset_section
 from unprior.report.frames import Frames
 from unprior.report.runs_section import comparable, runs_section
 from unprior.store.datasets import Dataset
-from unprior.store.runs import METRICS_FILE, RUNS, read_finished_run, runs_under
+from unprior.store.runs import RUNS, is_finished, read_finished_run, runs_under
 from unprior.store.store import Store
 from unprior.userio.errors import UserError, examples, suggest
 from unprior.userio.files import write_bytes
@@ -21,8 +21,8 @@ _BYTES_OF_PARAPHRASES = 12_000_000
 
 def _finished(folder: Path) -> list[Path]:
     runs = runs_under(folder)
-    if unfinished := [run for run in runs if run != folder and not (run / METRICS_FILE).exists()]:
-        say(f"Leaving out what has not finished training: {examples(unfinished)}")
+    if unfinished := [run for run in runs if run != folder and not is_finished(run)]:
+        say(f"Leaving out what is unfinished or retired: {examples(unfinished)}")
     return [run for run in runs if run not in unfinished]
 
 

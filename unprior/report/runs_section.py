@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from unprior.drawing import used_regions
 from unprior.eval.comparison import with_differences
 from unprior.eval.predictions import Predictions
 from unprior.eval.published import published
+from unprior.eval.scoring import SCORERS
 from unprior.eval.summary import results_table, spread
 from unprior.report.curves import curves
 from unprior.report.dataset_section import drawn
@@ -24,7 +25,7 @@ from unprior.store.datasets import remarks
 from unprior.store.runs import EPOCHS_FILE, RunRecord, read_metrics
 from unprior.store.store import Store
 from unprior.store.tables import rows_of
-from unprior.userio.files import digest
+from unprior.userio.files import digest, read_lines
 
 MOST_MODELS = 16
 """The distributions and the gallery show this many."""
@@ -48,6 +49,11 @@ def labelled(records: Mapping[Path, RunRecord]) -> dict[str, list[Path]]:
         ]
         groups[", ".join([own["model"], own["method"], *details])].setdefault(records[run].settings["seed"], run)
     return {label: [groups[label][seed] for seed in sorted(groups[label])] for label in sorted(groups)}
+
+
+def _with_kept(table: list[list[str]], kept: Mapping[str, Sequence[int]]) -> list[list[str]]:
+    cells = ["kept epoch", *(", ".join(map(str, kept.get(row[0], "-"))) for row in table[1:])]
+    return [[*row[:2], cell, *row[2:]] for row, cell in zip(table, cells, strict=True)]
 
 
 def _by_count(metrics: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[list[str]] | None:
@@ -88,6 +94,8 @@ def _from_predictions(corpus: Corpus, runs: Mapping[str, Path], task: str, frame
             gallery, shown, rows_of(corpus.questions.question_id[shown], saved.question_id), strict=True
         ):
             found = _prediction(saved, index, vocabulary, task == "count")
+            asked = corpus.questions.take(np.array([row]))
+            found["score"] = SCORERS[task](asked).scores([found["top"][0][0]])[0] if asked.has_answers else None
             entry["models"].append(found | {"label": label, "frame": frames.frame(corpus, row, found["regions"])})
     return {"distributions": distributions(corpus, predicted), "gallery": gallery}
 
@@ -108,19 +116,21 @@ def comparable(records: Mapping[Path, RunRecord]) -> list[dict[Path, RunRecord]]
 def runs_section(store: Store, records: Mapping[Path, RunRecord], frames: Frames) -> dict[str, Any]:
     first, groups = next(iter(records.values())), labelled(records)
     metrics = {label: list(map(read_metrics, runs)) for label, runs in groups.items()}
-    histories = {
-        label: [msgspec.json.Decoder().decode_lines((run / EPOCHS_FILE).read_bytes()) for run in runs]
-        for label, runs in groups.items()
+    histories = {label: [read_lines(run / EPOCHS_FILE) for run in runs] for label, runs in groups.items()}
+    kept = {label: [one["epoch"] for one in runs] for label, runs in metrics.items()}
+    tested = {
+        label: mean(one["test"]["accuracy"] for one in runs) for label, runs in metrics.items() if runs[0]["test"]
     }
     section = {
         "name": first.dataset,
         "split": first.stages["split"].version,
         "task": first.task,
         "note": remarks(first.note, first.stages),
-        "table": with_differences(results_table(metrics), store, groups),
+        "table": _with_kept(with_differences(results_table(metrics), store, groups), kept),
+        "best": max(tested, key=tested.__getitem__) if len(tested) > 1 else None,
         "by_count": _by_count(metrics),
         "published": None if remarks(first.note, first.stages) else published(first.stages),
-        "curves": [found for split in ("val", "test") if (found := curves(histories, split))],
+        "curves": [found for split in ("val", "test") if (found := curves(histories, split, kept))],
         "models": len(groups),
     }
     stages: dict[str, Record] = {

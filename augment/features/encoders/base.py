@@ -23,9 +23,9 @@ class Resized(NamedTuple):
 
 
 class PhotoEncoder:
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, cpu_batch: int = 1) -> None:
         self._device = choose_device(device)
-        self._batch = BatchSize(1 if self._device.type == "cpu" else 32)
+        self._batch = BatchSize(cpu_batch if self._device.type == "cpu" else 32)
 
     def resized(self, photo: "Image") -> Resized:
         raise NotImplementedError

@@ -36,7 +36,7 @@ class Grid(PhotoEncoder):
     """A cell is the mean of its patches. The photo is squeezed into a square, so nothing is cropped away."""
 
     def __init__(self, model: ModelFiles, size: int | None, cells: int, precision: str, device: str = "auto") -> None:
-        super().__init__(device)
+        super().__init__(device, cpu_batch=8)  # in bfloat16, each product packs the weights anew
         self._cells, self._dtype = cells, choose_dtype(precision, self._device)
         with loading(model) as folder:
             usual = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))

@@ -1,4 +1,4 @@
-"""MIO, which the DDG authors train from: an index file, and raw blocks. It has no boxes and no sizes."""
+"""MIO, which the DDG authors train from: an index file, and raw blocks. It has no sizes, so no boxes are read."""
 
 import struct
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unprior.augment.features.layouts.base import Layout, Raw, Slot
+from unprior.augment.features.layouts.base import Ambiguous, Layout, Raw, Slot
 from unprior.userio import limits
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
@@ -36,8 +36,10 @@ class Mio(Layout):
             if magic != _MAGIC:
                 raise struct.error("it does not start as one")
             for row in range(count):
-                start, id_length, _ = _COLLECTION.unpack_from(index, _HEADER.size + row * _COLLECTION.size)
-                offset, length = _BLOCK.unpack_from(index, start + id_length)
+                start, id_length, listed = _COLLECTION.unpack_from(index, _HEADER.size + row * _COLLECTION.size)
+                # A collection may hold the boxes too. The features are its largest block.
+                places = range(start + id_length, start + id_length + max(listed, 1), _BLOCK.size)
+                offset, length = max((_BLOCK.unpack_from(index, place) for place in places), key=lambda block: block[1])
                 name = str(int.from_bytes(index[start : start + min(id_length, 8)], "little"))
                 yield Slot(f"{self.path}, collection {row}", length, partial(self._load, name, offset, length))
         except (struct.error, OverflowError) as error:
@@ -49,6 +51,10 @@ class Mio(Layout):
             raise ValueError("its block is cut off: it ends after the file `objects` does")
         if length % (4 * regions):
             raise ValueError(f"its {length:,} bytes do not divide into {regions} regions; set features.regions")
+        if length == 4 * 4 * regions:
+            raise Ambiguous(
+                "its block holds 4 numbers for each region: those are boxes. List only the folder of features"
+            )
         block = np.fromfile(self.path / "objects", "<f4", length // 4, offset=offset)
         return Raw(
             name, block.reshape(regions, -1) if self.hints.axes == "regions-first" else block.reshape(-1, regions).T

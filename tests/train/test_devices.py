@@ -1,0 +1,61 @@
+"""A GPU that is there, and cannot be used."""
+
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+
+from unprior.augment.paraphrases import translator
+from unprior.train import devices
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say_once
+
+
+@pytest.fixture(autouse=True)
+def forgetful():
+    devices._unusable.cache_clear()
+    say_once.cache_clear()
+    yield
+    devices._unusable.cache_clear()
+
+
+def old_driver():
+    warnings.warn(
+        "CUDA initialization: The NVIDIA driver on your system is too old (found version 12020).", stacklevel=1
+    )
+    return False
+
+
+def old_card(*_, **__):
+    raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore")
+
+
+@pytest.mark.parametrize(("is_available", "cause"), [(old_driver, "too old"), (lambda: True, "no kernel image")])
+def test_auto_says_once_why_it_takes_the_cpu_and_cuda_is_refused(monkeypatch, capsys, is_available, cause):
+    monkeypatch.setattr(devices, "_DRIVER", Path())
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", is_available)
+    monkeypatch.setattr(torch, "ones", old_card)
+    assert [devices.choose_device("auto").type for _ in range(2)] == ["cpu"] * 2
+    said = capsys.readouterr().err
+    assert (said.count(cause), "make setup TORCH=" in said) == (1, True)
+    with pytest.raises(UserError, match=cause):
+        devices.choose_device("cuda")
+
+
+def test_a_machine_without_a_gpu_gets_no_warning(monkeypatch, capsys):
+    monkeypatch.setattr(devices, "_DRIVER", Path("nowhere"))
+    monkeypatch.setattr(torch.cuda, "is_available", old_driver)
+    assert (devices.choose_device("auto").type, capsys.readouterr().err) == ("cpu", "")
+
+
+@pytest.mark.parametrize(("library", "device"), [("libcublas.so.0", "cpu"), ("libm.so.6", "cuda")])
+def test_translation_takes_the_gpu_only_if_its_cublas_loads(monkeypatch, capsys, library, device):
+    monkeypatch.setattr("ctranslate2.get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(translator, "_CUBLAS", library)
+    assert translator.translation_device("auto") == device
+    assert ("pip install nvidia-cublas-cu12" in capsys.readouterr().err) == (device == "cpu")
+    if device == "cpu":
+        with pytest.raises(UserError, match=library):
+            translator.translation_device("cuda:1")
