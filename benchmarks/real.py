@@ -112,7 +112,15 @@ class Benchmark:
         if text:
             Path("sweep.toml").write_text(text)
         return json.loads(
-            unprior("sweep", "sweep.toml" if text else "photos", "--dataset", dataset, "--seeds", self._seeds)
+            unprior(
+                "sweep",
+                "sweep.toml" if text else "photos",
+                "--dataset",
+                dataset,
+                "--seeds",
+                self._seeds,
+                *["--set=train.watch=false"] * (text != COUNTING),
+            )
         )["table"]
 
     def main(self) -> Table:

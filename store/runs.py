@@ -23,7 +23,7 @@ EPOCHS_FILE = "epochs.jsonl"
 CHECKSUMS_FILE = "checksums.json"
 RETIRED_FILE = "retired.txt"
 _LAST = RUNS / ".last"
-INCIDENTAL = ("device", "log")
+INCIDENTAL = ("device", "log", "watch")
 
 
 class RunRecord(msgspec.Struct, frozen=True):
@@ -40,7 +40,7 @@ class RunRecord(msgspec.Struct, frozen=True):
     """The revision of its model and of its method, where that is not the first; of a user's own, its source's hash."""
 
     def identity(self) -> Table:
-        """What makes two runs the same run. The dataset's name, the device and the logs do not."""
+        """What makes two runs the same run. The dataset's name, the device and what is logged do not."""
         settings = {key: value for key, value in self.settings.items() if key not in INCIDENTAL}
         versions = {stage: record.version for stage, record in self.stages.items()}
         described = {"model": self.model, "method": self.method, "train": settings, "version of": versions}

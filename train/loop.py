@@ -88,8 +88,8 @@ def train_epoch(training: Training, step: Step, epoch: int, advance: Callable[[i
     take_step = step.of_epoch(training.train, epoch)
     order = training.method.order(training.train, random)
     # A last batch is dropped if it leaves a process one sample, which has no batch statistics.
-    starts = range(0, len(order) + 1 - 2 * processes.size, settings.batch_size)
-    whole = [order[start : start + settings.batch_size] for start in starts]
+    size = max(settings.batch_for(len(order)), 2 * processes.size)
+    whole = [order[start : start + size] for start in range(0, len(order) + 1 - 2 * processes.size, size)]
     own = training.train.tensors((rows[processes.rank :: processes.size] for rows in whole), training.predictor.device)
     totals: dict[str, Tensor] = {}
     steps = np.bincount(
@@ -118,7 +118,7 @@ def _check_finite(values: dict[str, Tensor], epoch: int, step: int) -> None:
 
 
 def _evaluate(training: Training, examples: Examples, scorer: Scorer | None) -> tuple[Metrics | None, np.ndarray]:
-    if scorer is None:
+    if scorer is None or not training.config.loop.watch:
         return None, np.empty(0)
     predictions = training.predictor.predict(examples, training.config.loop.batch_size)
     answers = predictions.answers(training.predictor.card.answers)

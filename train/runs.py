@@ -134,8 +134,9 @@ def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, proc
     metrics: Metrics = {"epoch": kept.epoch, "val": kept.val, "test": kept.test, "last": history[-1].test}
     metrics |= {"best_on_test": None, "best_on_test_epoch": None}
     if test.has_answers:
-        luckiest = max(history, key=lambda epoch: (epoch.test or {})["accuracy"])
-        metrics |= {"best_on_test": luckiest.test, "best_on_test_epoch": luckiest.epoch}
+        if config.loop.watch:
+            luckiest = max(history, key=lambda epoch: (epoch.test or {})["accuracy"])
+            metrics |= {"best_on_test": luckiest.test, "best_on_test_epoch": luckiest.epoch}
         scorer = SCORERS[config.task](test)
         metrics |= {name: scorer.metrics(training.prior.floor(name, test)) for name in config.answers.floors}
         if (others := other_images(training.test.image_rows)) is not None:

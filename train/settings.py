@@ -7,11 +7,15 @@ import msgspec
 
 from unprior.userio.settings import Device, Natural, Positive, Seed, Settings, Weight
 
+_SMALLEST_BATCH = 16
+
 
 class LoopSettings(Settings, frozen=True):
     seed: Seed = 0
     epochs: Positive = 30
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 256
+    min_batches: Natural = 0
+    """On few questions the batch shrinks, down to 16, so that an epoch has this many."""
     lr: Annotated[float, msgspec.Meta(gt=0)] = 1e-3
     optimizer: Literal["adam", "adamw", "adamax"] = "adam"
     weight_decay: Weight = 0.0
@@ -30,6 +34,8 @@ class LoopSettings(Settings, frozen=True):
     select: Literal["balanced", "val", "last"] = "balanced"
     patience: Natural = 0
     """Stop after this many epochs of the method's last phase without a better rating; 0 never stops."""
+    watch: bool = True
+    """Score val and test after every epoch. Without that, only the last is scored, and a report has no curves."""
     log: tuple[Literal["tensorboard", "wandb"], ...] = ()
     use_val: bool = False
     fraction: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
@@ -45,11 +51,13 @@ class LoopSettings(Settings, frozen=True):
     resident: bool | None = None
     """Keep the features on the device where they fit."""
 
-    added = ("optimizer", "weight_decay", "accumulate", "schedule", "patience", "log", "replay")
+    added = ("optimizer", "weight_decay", "accumulate", "schedule", "patience", "min_batches", "watch", "log", "replay")
 
     def __post_init__(self) -> None:
         if self.use_val and self.select != "last":
             raise ValueError('use_val = true leaves no val to choose an epoch by, so it requires select = "last"')
+        if not self.watch and self.select != "last":
+            raise ValueError('watch = false rates no epoch, so it requires select = "last"')
         if self.patience and self.select == "last":
             raise ValueError('patience goes by val, which select = "last" does not look at')
 
@@ -64,6 +72,13 @@ class LoopSettings(Settings, frozen=True):
     @property
     def is_resident(self) -> bool:
         return self.fast if self.resident is None else self.resident
+
+    def batch_for(self, questions: int) -> int:
+        return (
+            min(self.batch_size, max(_SMALLEST_BATCH, questions // self.min_batches))
+            if self.min_batches
+            else self.batch_size
+        )
 
     def learning_rate(self, epoch: int, done: float = 0.5) -> float:
         """The rate in an epoch, counting from 1, when that share of it is `done`."""

@@ -77,3 +77,8 @@ def test_the_best_rated_epoch_is_chosen_and_without_ratings_the_last():
         return chosen([Epoch(index, 0, {}, rating, None, None) for index, rating in enumerate(ratings, 1)]).epoch
 
     assert (choice(1, 5, 2), choice(None, None, None)) == (2, 3)
+
+
+def test_the_batch_shrinks_on_few_questions_only_if_asked():
+    sizes = [resolve("vqa", {"min_batches": 100}).loop.batch_for(count) for count in (500, 4000, 400_000)]
+    assert (sizes, resolve("vqa").loop.batch_for(500)) == ([16, 40, 256], 256)

@@ -181,3 +181,10 @@ def test_a_sweep_keeps_the_versions_that_it_began_with(unprior, monkeypatch):
     Path("s.toml").write_text('seeds = [0, 1]\ntrain.method = "plain"')
     records = [json.loads(Path(one["run"], "run.json").read_text()) for one in unprior.json("sweep", "s.toml")["runs"]]
     assert [record["stages"]["split"]["version"] for record in records] == [first.stages["split"].version] * 2
+
+
+def test_without_watching_each_epoch_the_result_is_the_same(unprior):
+    watched, plain = (unprior.json("train", *settings(select="last", watch=one), "--out", one) for one in (True, False))
+    assert plain["metrics"] == watched["metrics"] | {"best_on_test": None, "best_on_test_epoch": None}
+    assert [epoch["val"] for epoch in epochs_of(plain)] == [None] * 4
+    unprior.json("report", "False")
