@@ -41,7 +41,6 @@ rows = [
     { method = "plain" },
     { method = "ddg" },
     { name = "without L_ens and L_dis", losses.ens.weight = 0, losses.dis.weight = 0 },
-    { name = "without L_dis", losses.dis.weight = 0 },
     { name = "without L_neg", losses.neg.weight = 0 },
     { name = "without L_weight", losses.weight.weight = 0 },
     { name = "with the paper's weight of L_neg, 3", losses.neg.weight = 3 },
@@ -143,7 +142,7 @@ class Benchmark:
         sides["train"] = sorted(sides["train"], key=lambda record: order[record["image"]])[:size]
         for name, records in sides.items():
             write_lines(f"{name}-{size}.jsonl", records)
-        for stage in ("split", "features", "vectors"):
+        for stage in ("split", "features", "vectors", "sentences"):
             name = self.build(f"real-{size}", {name: f"{name}-{size}.jsonl" for name in sides}, "--stage", stage)
         return name
 

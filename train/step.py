@@ -57,7 +57,7 @@ class Objective(nn.ModuleDict):
 
 
 def _optimiser(trained: nn.Module, groups: list[dict[str, Any]], settings: LoopSettings) -> torch.optim.Optimizer:
-    groups = [group | {"params": list(group["params"])} for group in groups]
+    groups = [{"lr": settings.lr * one.get("lr_factor", 1)} | one | {"params": list(one["params"])} for one in groups]
     grouped = {id(one) for group in groups for one in group["params"]}
     groups.insert(0, {"params": [one for one in trained.parameters() if id(one) not in grouped]})
     kinds: dict[str, Any] = {

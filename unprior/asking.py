@@ -158,7 +158,11 @@ class Run:
             boxes.tolist() if all(regions.size) else [],
             [] if output.region_scores is None else output.region_scores[0].tolist(),
             regions.size,
-            [word for word in tokenise(question) if word not in card.words and not columns],
+            [
+                word
+                for word in tokenise(question)
+                if word not in card.words and ("vectors" in self.record.stages or not columns)
+            ],
         )
 
 

@@ -27,29 +27,29 @@ _POINTERS = 3  # weightings of the question's words: where to look, and two for 
 
 
 class SharedSpace(Pretrained):
-    """The frozen part. A region times a word's probe is a z-score: how much better the word fits it than is usual."""
+    """The frozen part. A region times a word, over the word's spread, is a z-score: how unusually well it fits."""
 
     centres: Tensor
     scales: Tensor
     words: Tensor
     answers: Tensor
-    word_probes: Tensor
-    answer_probes: Tensor
+    word_spreads: Tensor
+    answer_spreads: Tensor
     answer_of_word: Tensor
 
-    def __init__(self, settings: AlignedSettings, sizes: Sizes) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         if sizes.word_width != sizes.region_width:
             raise UserError(
                 "aligned needs features and word vectors from the same encoder. Build the dataset from photos, with "
                 'extends = "vqa-photos", or train another model.'
             )
-        self._whitening, width = settings.whitening, sizes.region_width
+        width = sizes.region_width
         self.register_buffer("centres", torch.zeros(2, width))
         self.register_buffer("scales", torch.ones(2, 1))
         for name, count in (("word", sizes.words), ("answer", sizes.answers)):
             self.register_buffer(f"{name}s", torch.zeros(count, width))
-            self.register_buffer(f"{name}_probes", torch.zeros(count, width))
+            self.register_buffer(f"{name}_spreads", torch.ones(count))
         self.register_buffer("answer_of_word", torch.zeros(sizes.words, dtype=torch.long))
 
     def forward(self, regions: Tensor) -> Tensor:
@@ -70,17 +70,15 @@ class SharedSpace(Pretrained):
             self.centres[kind] = part.mean(dim=(0, 1))
             self.scales[kind] = (part - self.centres[kind]).square().mean().sqrt().clamp(min=1e-6)
         standard = self(sample).flatten(0, 1)
-        variances, axes = torch.linalg.eigh((covariance := standard.T @ standard / len(standard)).cpu())
-        whitened = (axes * (variances + 0.05) ** -self._whitening @ axes.T).to(covariance)
+        covariance = standard.T @ standard / len(standard)
 
         answers, nothing = list(map(normalise, start.answers)), np.zeros(self.words.shape[1], dtype=np.float32)
-        for names, vectors, probes in (
-            (start.words, self.words, self.word_probes),
-            (answers, self.answers, self.answer_probes),
+        for names, vectors, spreads in (
+            (start.words, self.words, self.word_spreads),
+            (answers, self.answers, self.answer_spreads),
         ):
             vectors[:] = normalize(torch.from_numpy(np.stack([start.vectors.get(one, nothing) for one in names])))
-            raw = vectors @ whitened
-            probes[:] = raw / (raw @ covariance * raw).sum(dim=1, keepdim=True).sqrt().clamp(min=1e-6)
+            spreads[:] = (vectors @ covariance * vectors).sum(dim=1).clamp(min=1e-6).sqrt()
         number = {answer: row for row, answer in enumerate(answers, 1)}
         self.answer_of_word[:] = torch.tensor([number.get(word, 0) for word in start.words])
 
@@ -96,10 +94,13 @@ class Aligned(SharingModel):
     def __init__(self, settings: AlignedSettings, sizes: Sizes) -> None:
         super().__init__()
         hidden, width, half = settings.hidden, sizes.region_width, max(settings.hidden // 2, 1)
-        self.space, self.dropout = SharedSpace(settings, sizes), nn.Dropout(settings.dropout)
+        self.space, self.dropout = SharedSpace(sizes), nn.Dropout(settings.dropout)
         self.word, self.own_word = nn.Linear(width, half), nn.Embedding(sizes.words, half)
         self.reader = nn.GRU(half, half, batch_first=True, bidirectional=True)
-        self.pointers, self.question = nn.Linear(2 * half, _POINTERS), nn.Linear(4 * half, hidden)
+        self.pointers, self.question = (
+            nn.Linear(2 * half, _POINTERS),
+            nn.Linear(4 * half + sizes.sentence_width, hidden),
+        )
         self.query, self.place = nn.Linear(hidden, width), nn.Linear(hidden, 8)
         self.sign, self.role = nn.Linear(_SIGNS, half), nn.Linear(2 * half, half)
         self.evidence = nn.Linear(2 * half + _POINTERS * _SIGNS, hidden)
@@ -111,17 +112,18 @@ class Aligned(SharingModel):
         nn.init.zeros_(self.own_word.weight)
         nn.init.constant_(self.gates.bias, 0.25)
 
-    def _read(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _read(self, questions: Texts) -> tuple[Tensor, Tensor, Tensor]:
         """Each word in its context, the pointers' weights on the words, and the whole question."""
-        real = (tokens != PADDING)[..., None]
+        assert questions.vectors is not None
+        real = ((tokens := questions.tokens) != PADDING)[..., None]
         words = self.dropout(self.word(8 * self.space.words[tokens]) + self.own_word(tokens))
         states = recurrent(self.reader, words * real).float()
         pointers = masked_softmax(self.pointers(states).float().transpose(1, 2), real.transpose(1, 2))
         pooled = [states.masked_fill(~real, -1).amax(dim=1), (states * real).sum(dim=1) / real.sum(dim=1)]
-        return states, pointers, gelu(self.question(torch.cat(pooled, dim=1)))
+        return states, pointers, gelu(self.question(torch.cat([*pooled, self.dropout(8 * questions.vectors)], dim=1)))
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        regions, read = as_computed(self.space(images.regions)), (questions.tokens, *self._read(questions.tokens))
+        regions, read = as_computed(self.space(images.regions)), (questions.tokens, *self._read(questions))
         places = torch.cat([images.boxes, images.boxes.square()], dim=-1)
         meanings = self.answer(2 * self.space.answers)
         return [
@@ -131,7 +133,7 @@ class Aligned(SharingModel):
     def _answer(self, regions: Tensor, places: Tensor, mask: Tensor, meanings: Tensor, *read: Tensor) -> Output:
         """regions: (batch, regions, width), in standard units; meanings: (answers, half); `read` is from `_read`."""
         tokens, states, pointers, question = read
-        fit = (self.space.word_probes[tokens] @ regions.transpose(1, 2)).float()
+        fit = (self.space.words[tokens] @ regions.transpose(1, 2)).float() / self.space.word_spreads[tokens, None]
         learned = regions @ self.query(question)[..., None] / 16 + places @ self.place(question)[..., None]
         attention = masked_softmax(1.5 * (pointers[:, :1] @ fit).squeeze(1) + learned.squeeze(-1), mask)
         attended, whole = (attention[:, None] @ regions).squeeze(1), regions[:, 0] * mask[:, :1]
@@ -145,7 +147,7 @@ class Aligned(SharingModel):
 
         near, wide, named = self.gates(question).float().split(1, dim=1)
         logits = self.classifier(joint).float() + self.meaning(joint) @ meanings.T
-        logits = logits + (near * attended + wide * whole) @ self.space.answer_probes.T
+        logits = logits + (near * attended + wide * whole) @ self.space.answers.T / self.space.answer_spreads
         # An answer that the question names, as in "open or closed?". Other words land in a first column.
         is_named = logits.new_zeros(len(logits), 1 + logits.shape[1]).scatter(1, self.space.answer_of_word[tokens], 1.0)
         return Output(logits + 4 * named * is_named[:, 1:], attention, question=question, joint=joint, image=attended)

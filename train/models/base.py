@@ -92,7 +92,7 @@ class Model(nn.Module):
         return {"vqa": soft_target_loss(output.logits, batch.targets)}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """As torch's optimisers take them: `params`, with their own `lr` or `weight_decay`. Others get the run's."""
+        """As torch's optimisers take them: `params`, with their own `weight_decay`, `lr`, or an `lr_factor`."""
         return []
 
 

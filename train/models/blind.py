@@ -4,15 +4,16 @@ from torch import nn
 
 from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
-from unprior.train.models.base import Model, Output
+from unprior.train.models.base import Output
+from unprior.train.models.calibration import Calibrated
 from unprior.train.models.encoders import RecurrentEncoder
 from unprior.train.models.layers import classifier, fc
 from unprior.train.models.settings import BlindSettings
 
 
-class Blind(Model):
+class Blind(Calibrated):
     def __init__(self, settings: BlindSettings, sizes: Sizes) -> None:
-        super().__init__()
+        super().__init__(settings, sizes)
         self.encoder = RecurrentEncoder(nn.GRU, sizes, settings.hidden, settings.word_dropout)
         self.question = fc(settings.hidden, settings.hidden, settings.dropout)
         self.norm = nn.BatchNorm1d(settings.hidden, affine=False)
@@ -20,4 +21,4 @@ class Blind(Model):
 
     def forward(self, images: Images, questions: Texts) -> Output:
         joint = self.norm(self.question(question := self.encoder(questions)))
-        return Output(self.classifier(joint), question=question, joint=joint)
+        return Output(self.calibration.logits(self.classifier(joint)), question=question, joint=joint)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
 from unprior.train.models.base import Output, SharingModel, View
+from unprior.train.models.calibration import Calibrated
 from unprior.train.models.encoders import RecurrentEncoder
 from unprior.train.models.layers import classifier, fc, masked_softmax
 from unprior.train.models.settings import BackboneSettings
@@ -30,9 +31,9 @@ class Hop(nn.Module):
         return masked_softmax(scores.squeeze(-1), masks)
 
 
-class San(SharingModel):
+class San(Calibrated, SharingModel):
     def __init__(self, settings: BackboneSettings, sizes: Sizes) -> None:
-        super().__init__()
+        super().__init__(settings, sizes)
         hidden = settings.hidden
         self.encoder = RecurrentEncoder(nn.LSTM, sizes, hidden, settings.word_dropout)
         self.question = fc(hidden, hidden, settings.dropout)
@@ -42,13 +43,13 @@ class San(SharingModel):
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
         encoded = self.encoder(questions)
-        asked, regions = self.question(encoded), self.region(images.regions)
+        asked, regions = self.question(encoded), self.region(self.calibration.regions(images.regions))
         queries = torch.stack([asked.index_select(0, view.questions) for view in views], dim=1)
         masks = torch.stack([view.mask for view in views], dim=1)
         for hop in self.hops:
             attention = hop(regions, queries, masks)
             queries = queries + attention @ regions
-        logits = self.classifier(queries)
+        logits = self.calibration.logits(self.classifier(queries))
         return [
             Output(logits[:, index], attention[:, index], question=encoded[view.questions], joint=queries[:, index])
             for index, view in enumerate(views)

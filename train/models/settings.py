@@ -1,8 +1,6 @@
 """The settings of the models."""
 
-from typing import Annotated, ClassVar, Literal
-
-import msgspec
+from typing import ClassVar, Literal
 
 from unprior.train.settings import ComponentSettings
 from unprior.userio.settings import Positive, Share, Weight
@@ -23,14 +21,19 @@ class BackboneSettings(ModelSettings, frozen=True):
     attention_dropout: Share = 0.2
     dropout: Share = 0.1
     classifier_dropout: Share = 0.5
+    calibrate: bool = False
+    """A quicker start, which the papers do not have: see `calibration`."""
+
+    added = ("calibrate",)
 
 
 class AlignedSettings(ModelSettings, frozen=True):
     hidden: Positive = 256
     dropout: Share = 0.1
     classifier_dropout: Share = 0.3
-    whitening: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
-    """How far the directions in which photos differ most are evened out before a word is compared with a region."""
+
+    def reads(self, epochs: int) -> tuple[str, ...]:
+        return ("features", "vectors", "sentences.vector")
 
 
 class BlindSettings(BackboneSettings, frozen=True):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
 from unprior.train.models.base import Output, SharingModel, View
+from unprior.train.models.calibration import Calibrated
 from unprior.train.models.encoders import RecurrentEncoder
 from unprior.train.models.layers import NormedLinear, as_computed, classifier, fc, masked_softmax
 from unprior.train.models.settings import BackboneSettings
@@ -37,9 +38,9 @@ class AttentionHead(nn.Module):
         return masked_softmax(torch.stack(scores, dim=1), torch.stack([view.mask for view in views], dim=1))
 
 
-class UpDn(SharingModel):
+class UpDn(Calibrated, SharingModel):
     def __init__(self, settings: BackboneSettings, sizes: Sizes) -> None:
-        super().__init__()
+        super().__init__(settings, sizes)
         hidden = settings.hidden
         self.encoder = RecurrentEncoder(nn.GRU, sizes, hidden, settings.word_dropout)
         self.heads = nn.ModuleList(
@@ -51,13 +52,13 @@ class UpDn(SharingModel):
         self.classifier = classifier(hidden, sizes.answers, settings.classifier_dropout)
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        encoded, regions = self.encoder(questions), as_computed(images.regions)
+        encoded, regions = self.encoder(questions), self.calibration.regions(as_computed(images.regions))
         attention = torch.stack([head(regions, encoded, views) for head in self.heads]).sum(dim=0)
         image = attention @ regions
         attended, asked = self.image(image), self.question(encoded)
         fused = [attended[:, index] * asked.index_select(0, view.questions) for index, view in enumerate(views)]
         joint = [self._normalised(one, view.kinds) for one, view in zip(fused, views, strict=True)]
-        logits = self.classifier(torch.stack(joint))
+        logits = self.calibration.logits(self.classifier(torch.stack(joint)))
         return [
             Output(
                 logits[index],

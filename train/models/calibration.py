@@ -1,0 +1,64 @@
+"""A start for a backbone that will get few steps. Left to itself, it spends most of them finding offsets and scales."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unprior.eval.answers import normalise
+from unprior.store.card import Sizes
+from unprior.train.models.base import Model, Pretrained, Start
+from unprior.train.models.layers import NormedLinear
+from unprior.train.models.settings import BackboneSettings
+
+_REGIONS_TO_MEASURE = 20_000
+_FASTER_GAINS = 25
+
+
+class Calibration(Pretrained):
+    """With `calibrate`: centres the regions, gives each logit its answer's base rate, and speeds up the gains."""
+
+    mean: Tensor
+    base: Tensor
+
+    def __init__(self, settings: BackboneSettings, sizes: Sizes) -> None:
+        super().__init__()
+        self._is_on = settings.calibrate
+        if self._is_on:
+            self.register_buffer("mean", torch.zeros(sizes.region_width))
+            self.register_buffer("base", torch.zeros(sizes.answers))
+
+    def start_from(self, start: Start) -> None:
+        if not self._is_on:
+            return
+        counts = Counter(map(normalise, start.corpus.questions.answer[start.rows].tolist()))
+        self.base[:] = torch.tensor(
+            [(counts[normalise(one)] + 1) / (len(start.rows) + 2) for one in start.answers]
+        ).logit()
+        if features := start.corpus.features:
+            random = np.random.default_rng(0)
+            images = random.choice(start.corpus.image_rows[start.rows], _REGIONS_TO_MEASURE)
+            rows = np.sort(features.offsets[images] + random.integers(features.counts[images]))
+            self.mean[:] = torch.from_numpy(features.features[rows].mean(axis=0, dtype=np.float32))
+
+    def groups(self, model: nn.Module) -> list[dict[str, Any]]:
+        """A weight-normed layer's whole scale is one number of about 10, which Adam moves by the rate in a step."""
+        gains = [layer.gain for layer in model.modules() if isinstance(layer, NormedLinear)]
+        return [{"params": gains, "lr_factor": _FASTER_GAINS, "weight_decay": 0.0}] if self._is_on else []
+
+    def regions(self, regions: Tensor) -> Tensor:
+        return regions - self.mean.to(regions.dtype) if self._is_on else regions
+
+    def logits(self, logits: Tensor) -> Tensor:
+        return logits + self.base if self._is_on else logits
+
+
+class Calibrated(Model):
+    def __init__(self, settings: BackboneSettings, sizes: Sizes) -> None:
+        super().__init__()
+        self.calibration = Calibration(settings, sizes)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.calibration.groups(self)
