@@ -25,10 +25,11 @@ VQA_CP = 438_183
 PHASES = {1: 12, 13: 18}
 """An epoch of each phase, and the phase's length."""
 PATHS: dict[str, dict[str, Any]] = {
-    "float32, streamed": {"precision": "float32", "resident": False, "replay": False},
-    "mixed precision, resident": {"replay": False},
-    "the same, replayed (the default)": {},
-    "the same, compiled (`fast`)": {"fast": True},
+    "float32, streamed (the default)": {},
+    "mixed precision, resident": {"fast": True, "compile": False},
+    "the same, replayed": {"fast": True, "compile": False, "replay": True},
+    "fast: mixed, resident, compiled": {"fast": True},
+    "the same, compiled and replayed": {"fast": True, "replay": True},
 }
 NO_DROPOUT = dict.fromkeys(("word_dropout", "attention_dropout", "dropout", "classifier_dropout"), 0)
 _WARM_UP = 5

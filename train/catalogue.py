@@ -41,8 +41,6 @@ class Component:
     """Its own values for any `[train]` key."""
     revision: str = "1"
     """Raise it whenever a change to the code changes what it computes, so that it trains anew."""
-    is_static: bool = True
-    """Whether its steps do the same on every batch of an epoch, and read nothing back, so a GPU can replay them."""
 
     def load(self) -> Any:
         return resolve_name(f"unprior.train.{self.location}") if isinstance(self.location, str) else self.location
@@ -105,8 +103,8 @@ TASKS = {
             "q-only": Component("models.unimodal:QuestionOnly", QuestionOnlySettings),
             "i-only": Component("models.unimodal:ImageOnly", ImageOnlySettings),
             "q+i": Component("models.unimodal:QuestionAndImage", CountingSettings),
-            "random-train": Component("models.chance:RandomTrain", defaults={"epochs": 1}, is_static=False),
-            "random-test": Component("models.chance:RandomTest", defaults={"epochs": 1}, is_static=False),
+            "random-train": Component("models.chance:RandomTrain", defaults={"epochs": 1}),
+            "random-test": Component("models.chance:RandomTest", defaults={"epochs": 1}),
         },
         methods={
             "plain": _PLAIN,
@@ -139,4 +137,4 @@ def component(task: str, kind: Literal["model", "method"], name: object) -> Comp
     settings = getattr(own, "Settings", TASKS[task].model_settings if kind == "model" else ComponentSettings)
     if not isinstance(settings, type) or not issubclass(settings, ComponentSettings):
         raise UserError(f"{name}.Settings must be a subclass of unprior.{base.__name__}Settings.")
-    return Component(own, settings, getattr(own, "defaults", {}), source_hash(own), is_static=False)
+    return Component(own, settings, getattr(own, "defaults", {}), source_hash(own))

@@ -30,15 +30,11 @@ class Config:
         return merge(*(part.as_table() for part in parts))
 
     def on(self, device_type: str, processes: int) -> "Config":
-        """With what is left open settled for a kind of device. A GPU takes the fastest path that needs no compiler."""
-        loop, is_gpu = self.loop, device_type == "cuda"
-        parts = (component(self.task, "model", self.model), component(self.task, "method", self.method))
-        can_replay = is_gpu and processes == loop.accumulate == 1
-        wants_replay = loop.compile == "graphs" or all(part.is_static for part in parts)
-        usual = {"precision": "mixed", "resident": True} if is_gpu else {}
-        settled = {key: value for key, value in usual.items() if getattr(loop, key) is None}
-        replay = can_replay and (wants_replay if loop.replay is None else loop.replay)
-        return replace(self, loop=msgspec.structs.replace(loop, replay=replay, **settled))
+        """With `replay` settled: it takes one GPU, and a step of one batch."""
+        loop = self.loop
+        is_wanted = loop.compile == "graphs" if loop.replay is None else loop.replay
+        replay = is_wanted and device_type == "cuda" and processes == loop.accumulate == 1
+        return replace(self, loop=msgspec.structs.replace(loop, replay=replay))
 
     def reads(self) -> tuple[str, ...]:
         return (*self.model_settings.reads(self.loop.epochs), *self.method_settings.reads(self.loop.epochs))

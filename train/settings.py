@@ -41,13 +41,13 @@ class LoopSettings(Settings, frozen=True):
     fraction: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     device: Device = "auto"
     fast: bool = False
-    """Turns on `precision`, `compile` and `resident`. On a GPU, all but `compile` are on without it."""
+    """The GPU path. It is the default for `precision`, `compile` and `resident`, which switch its parts."""
     precision: Literal["auto", "float32", "mixed", "bfloat16", "float16"] | None = None
     """`mixed` is bfloat16 or, on a card without it, float16 with loss scaling; `auto` is that where it is fast."""
     compile: bool | Literal["graphs"] | None = None
     """`torch.compile` on fixed shapes; "graphs" also turns on `replay`."""
     replay: bool | None = None
-    """Record a step as a CUDA graph once an epoch, and replay it. By default for built-in models and methods."""
+    """Record a step as a CUDA graph once an epoch, and replay it. A step must read nothing back."""
     resident: bool | None = None
     """Keep the features on the device where they fit."""
 

@@ -1,6 +1,7 @@
 """The GPU path, as far as it goes on a CPU. With a GPU, the same tests run there too."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -105,14 +106,14 @@ def test_no_step_reads_a_value_from_the_device(project, model, method):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize(
     ("task", "model", "method"),
-    [(task, model, "plain") for task in TASKS for model in TASKS[task].models if model != "aligned"]
+    [(task, model, "plain") for task in TASKS for model in TASKS[task].models if not re.match("aligned|random", model)]
     + [(task, model, method) for task, model in (("vqa", "updn"), ("count", "rcn")) for method in TASKS[task].methods],
 )
 def test_replayed_steps_give_the_losses_of_ordinary_ones_on_a_gpu(request, unprior, task, model, method):
     request.getfixturevalue("project" if task == "vqa" else "count_project")
     quiet = NO_DROPOUT if task == "vqa" else {"dropout": 0}
     common = ("train", "--model", model, "--method", method, *settings(batch_size=16, precision="float32", **quiet))
-    usual, plain = (losses_of(unprior.json(*common, *more)["run"]) for more in ([], settings(replay=False)))
+    usual, plain = (losses_of(unprior.json(*common, *more)["run"]) for more in (settings(replay=True), []))
     for one, other in zip(usual, plain, strict=True):
         assert one == pytest.approx(other, rel=0.02, abs=1e-3)
 
