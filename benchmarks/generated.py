@@ -50,7 +50,11 @@ def generate(folder: Path, count: int, images: int) -> Corpus:
     generated_questions(count, images, random).write(folder / "questions")
     tables = {
         "split": {"split": texts(["train"] * count)},
-        "paraphrases": {"paraphrase": texts(sentences(count, random))},
+        "paraphrases": {
+            "paraphrase": texts(sentences(count, random)),
+            "route": texts(["synonym"] * count),
+            "similarity": np.ones(count, dtype=np.float32),
+        },
         "regions": {"regions": random.random((count, REGIONS)).argsort(axis=1).astype(np.int16)},
     }
     for name, columns in tables.items():

@@ -16,7 +16,7 @@ from unprior.store.artifacts import Artifact
 from unprior.store.corpus import Corpus
 from unprior.store.features import Regions, write_features
 from unprior.store.questions import Questions
-from unprior.store.tables import write_table
+from unprior.store.tables import texts, write_table
 
 QUESTIONS = 658_111
 _ON_AN_IMAGE = 5
@@ -55,6 +55,7 @@ def _text_stages(folder: Path) -> tuple[float, float]:
     questions = Questions.read(folder / "questions")
     ranking = np.tile(np.arange(36, dtype=np.int16), (len(questions), 1))
     columns = {"question_id": questions.question_id, "paraphrase": questions.question + " now", "regions": ranking}
+    columns |= {"route": texts(["synonym"] * len(questions)), "similarity": np.ones(len(questions), dtype=np.float32)}
     write_table(folder / "positives", columns)
     return measured
 
