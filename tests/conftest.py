@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import uuid
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ os.environ.update(NO_REPORTING, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL
 os.environ["PREFECT_PROFILES_PATH"] = str(ROOT / "tests" / "no-profiles.toml")  # a developer's own server is left alone
 for name in ("PREFECT_API_URL", "UNPRIOR_STORE", "UNPRIOR_MIRROR"):
     os.environ.pop(name, None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, as would its children
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 

@@ -68,7 +68,8 @@ class Remote:
         if not self.is_http:
             stamp, size = str(self.files.ukey(self.path(name))), self.files.size(self.path(name))
             stream = self.files.open(self.path(name), "rb")
-            return stream, stream.seek(start if unless_changed in ("", stamp) and start <= size else 0), size, stamp
+            stream.seek(offset := start if unless_changed in ("", stamp) and start <= size else 0)
+            return stream, offset, size, stamp
         headers = {"Range": f"bytes={start}-", **({"If-Range": unless_changed} if unless_changed else {})}
         try:
             request = urllib.request.Request(self.path(name), headers=headers if start else {})

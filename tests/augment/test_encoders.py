@@ -1,6 +1,12 @@
 """Grids of cells from photos, word vectors from a text encoder, and the recipe that uses both."""
 
+import csv
+import gzip
 import json
+import shutil
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -156,3 +162,31 @@ def test_words_and_answers_get_the_text_encoders_vectors_and_new_words_cost_only
 
 def test_a_model_that_sees_no_images_is_refused_as_an_encoder(photos, unprior, marian):
     assert "does not load" in unprior.error("augment", "mine.toml", "--set", f"features.encoder={marian}")
+
+
+def test_the_benchmark_on_photos_prints_every_row_under_both_splits(photos, root):
+    Path("data/photos").mkdir(parents=True)
+    shutil.make_archive("data/photos/part", "zip", "photos")
+    with open("questions.csv") as rows, gzip.open("data/photos/questions.jsonl.gz", "wt") as lines:
+        lines.writelines(json.dumps(row) + "\n" for row in csv.DictReader(rows))
+    recipe = tomllib.loads(Path("mine.toml").read_text())
+    settings = [f"{stage}.encoder={recipe[stage]['encoder']}" for stage in ("features", "vectors")]
+    models = ", ".join(f'{pair} = "{path}"' for pair, path in recipe["translations"]["models"].items())
+    settings += [f"translations.models={{ {models} }}"]
+    settings += ["paraphrases.synonyms=none", "features.grid=2", "train.min_batches=1", "train.epochs=4"]
+    command = [sys.executable, root / "benchmarks" / "real.py", "data", "work", "--seeds=1"]
+    done = subprocess.run([*command, *(f"--set={one}" for one in settings)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.strip().splitlines())
+    assert {"val", "test", "yes/no", "other", "against updn, plain (95%)"} <= set(header)
+    for split in ("random", "vqa-cp"):
+        names = {row[1] for row in rows if row[0] == split}
+        assert {
+            "prior",
+            "inverted prior",
+            "updn, ddg",
+            "updn, dvqa",
+            "updn, cfvqa",
+            "updn, gge",
+            "aligned, poe",
+        } < names

@@ -66,7 +66,7 @@ def test_runs_are_compared_over_seeds_with_curves_and_a_gallery(project, unprior
         assert rows[4][header.index(column)] == f"{statistics.mean(found):.2f} ± {statistics.stdev(found):.2f}"
     assert [one.get_attribute("x1") for one in find(".change")] == ["255.0"] * 2  # between epochs 2 and 3 of 4
     assert [len(find(one)) for one in ("polyline", "article", "article .box", "article .answer")] == [6, 12, 36, 180]
-    assert [one.text for one in find(".distribution:first-child .label")] == [
+    assert [one.text for one in find(".distribution")[0].find_elements(By.CLASS_NAME, "label")] == [
         "train",
         "test",
         *(row[0] for row in rows[3:]),
@@ -164,7 +164,7 @@ def test_counting_shows_accuracy_by_count_and_a_run_without_its_store_still_has_
     by_count = unprior.json("train")["metrics"]["test"]["by_count"]
     unprior.json("train", "--model", "q-only")
     unprior.json("report", "runs")
-    text = opened(browser)("body")[0].text
+    text = opened(browser)("body")[0].text.replace(browser.find_element(By.TAG_NAME, "nav").text, "")
     assert " ".join(["scn, plain", *(f"{one:.2f}" for one in by_count.values())]) in text
     assert (text.count("Runs on"), "Answers by concept" in text) == (1, True)
     unprior.json("report", "runs", "--store", "nowhere")

@@ -53,7 +53,8 @@ def test_every_image_is_swapped_for_one_other(images):
 
 def test_compare_sweeps_and_reports_give_the_difference_of_the_runs_own_figures(project, unprior):
     Path("s.toml").write_text(
-        "seeds = [0, 1]\ntrain = { epochs = 12, lr = 0.02, hidden = 32 }\n"
+        "seeds = [0, 1]\ntrain = { epochs = 25, lr = 0.005, hidden = 64, lr_steps = [], select = 'last', "
+        "word_dropout = 0, attention_dropout = 0, dropout = 0, classifier_dropout = 0, calibrate = true }\n"
         'rows = [{ model = "q-only" }, { method = "plain" }]'
     )
     swept = unprior.json("sweep", "s.toml")

@@ -184,10 +184,11 @@ def test_a_saved_cfvqa_run_predicts_through_its_branches(project, unprior):
 
 
 def test_dvqa_equals_its_equations_and_only_its_contrast_reaches_the_backbone(project):
-    training, model, batch = prepared("updn", "dvqa")
+    training, model, batch = prepared("updn", "dvqa", hidden=32)  # at 8, every unit of j can be zero
     method, output = training.method, model(batch.images, batch.questions)
     v = 2 * (output.region_scores[..., None] * batch.images.regions).sum(dim=1)
     j = model.image(v) * model.question(output.question)
+    assert j.any()
     h_q, h_v = method.question.hidden(output.question), method.image.hidden(v)
     u_q, u_v = method.question.gate(h_q).sigmoid() * h_q, method.image.gate(h_v).sigmoid() * h_v
     share = (method.mix(u_q) - method.mix(u_v)).sigmoid()
