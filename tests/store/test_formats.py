@@ -15,7 +15,9 @@ def test_a_stored_dataset_and_run_open_whole(unprior, empty_folder, number):
         archive.extractall()
     assert unprior.json("verify")["faults"] == []
     for name in ("tiny", "counts"):
-        assert unprior.rows(name) == json.loads(Path(f"{name}-rows.json").read_text())
+        unprior.json("pull", name, "artifacts", "--store", "pulled")  # a pushed folder is laid out as a store
+        for store in ("artifacts", "pulled"):
+            assert unprior.rows(name, "--store", store) == json.loads(Path(f"{name}-rows.json").read_text())
         stored = json.loads(Path(f"runs/{name}/metrics.json").read_text())["test"]
         assert unprior.json("eval", f"runs/{name}") == stored
         assert unprior.json("eval", f"runs/{name}", "--dataset", name)["accuracy"] == stored["accuracy"]

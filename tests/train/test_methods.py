@@ -245,3 +245,14 @@ def test_the_floors_are_the_commonest_and_the_rarest_usual_answer_of_the_type(tm
         ["2", "yes", "yes"],
         ["2", "no", "no"],
     ]
+
+
+def test_calibrate_starts_at_trainings_base_rates_and_mean_region(project, unprior):
+    training, model, _ = prepared("updn", "plain", calibrate=True)
+    answers = [row["answer"] for row in unprior.rows("tiny") if row["split"] == "train"]
+    rates = sorted((answers.count(one) + 1) / (len(answers) + 2) for one in set(answers))
+    assert sorted(model.calibration.logits(torch.zeros(5)).sigmoid().tolist()) == pytest.approx(rates, rel=1e-5)
+    images = training.train.batch(np.arange(len(answers)), torch.device("cpu")).images
+    centred = model.calibration.regions(images.regions.float()) * images.mask[..., None]
+    assert (centred.sum(dim=1) / images.mask.sum(dim=1, keepdim=True)).mean(dim=0).abs().max() < 0.01
+    assert not prepared("updn", "plain")[1].calibration.state_dict()
