@@ -102,9 +102,8 @@ def _extended(inherited: Table, own: Table) -> Table:
     """No fallback overrides what `own` sets, or stands in for files that it names."""
     merged = merge(inherited, own)
     for stage in inherited.get("fallback", {}).keys() - own.get("fallback", {}).keys():
-        for name, table in merged["fallback"][stage].items():
-            for key in own.get(name, {}) if isinstance(table, dict) else ():
-                table.pop(key, None)
+        tables = merged["fallback"][stage]
+        tables |= {name: merge(tables[name], own[name]) for name in tables.keys() & own.keys() - {"note"}}
         if own.get(stage, {}).keys() & set(_FILE_KEYS):
             del merged["fallback"][stage]
     return merged

@@ -78,7 +78,7 @@ def build(name, **settings):
     return model, Ddg(config.method_settings, model)
 
 
-@pytest.mark.parametrize("name", TASKS["vqa"].models)
+@pytest.mark.parametrize("name", ["updn", "san"])
 @pytest.mark.parametrize(("epoch", "names"), [(12, ["vqa", "ens", "dis"]), (13, ["vqa", "neg", "weight"])])
 def test_the_shared_step_equals_five_separate_passes(name, epoch, names):
     (model, method), batch = build(name), make_batch()

@@ -98,9 +98,11 @@ def test_no_step_reads_a_value_from_the_device(project, model, method):
     step.trained.to(meta)
     step._parameters = list(step.trained.parameters())
     step.optimiser = torch.optim.SGD(step._parameters)  # fused Adam has no meta kernel
+    reached, own = [], list(training.predictor.model.parameters())
+    step.optimiser.register_step_pre_hook(lambda *_: reached.append(all(one.grad is not None for one in own)))
     for epoch in (1, 4):
         assert all(loss.is_meta for loss in step(training.train.batch(np.arange(8), meta), epoch).values())
-    assert all(one.grad is not None for one in training.predictor.model.parameters())
+    assert reached == [True, True]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

@@ -206,10 +206,9 @@ def test_dvqa_equals_its_equations_and_only_its_contrast_reaches_the_backbone(pr
     drawn = torch.arange(12).roll(1)
     losses = method(model, batch, 13, drawn)
     assert [name for name, loss in losses.items() if reached(loss, model)] == ["vqa", "con", "neg"]
-    ddg, _, _ = prepared("updn", "ddg")
-    assert losses["neg"].item() == pytest.approx(
-        ddg.method(model, ddg.train.batch(np.arange(3, 15), torch.device("cpu")), 13, drawn)["neg"].item()
-    )
+    ddg, model, batch = prepared("updn", "ddg", hidden=32)
+    own, ddgs = (one(model, batch, 13, drawn)["neg"].item() for one in (method, ddg.method))
+    assert own == pytest.approx(ddgs)
 
 
 def test_poe_adds_each_types_lean_to_yes_and_no_and_nothing_to_other_answers(project):
