@@ -1,9 +1,11 @@
-"""How many real questions get a changed paraphrase, and how many of those keep their answer.
+"""The guard on labelled pairs, and what real questions get as paraphrases.
 
-    python benchmarks/paraphrases.py DATA WORK
+    python benchmarks/paraphrases.py DATA WORK [guard] [t5] [generator]
 
-DATA holds vqa2/. The guard and the synonym lists were developed on the first 3,000 questions of this script's shuffle;
-it measures the next 2,000. The 200 pairs to be judged are written to WORK/sample.tsv.
+DATA holds vqa2/ and the files of real rephrasings. The guard's rules and thresholds were set on the part `tuning` of
+paraphrase_pairs.tsv and on questions of photos/; the synonym lists, on the first 3,000 questions of this script's
+shuffle. It measures the part `unseen`, and the next 2,000 questions. 200 of those are written to WORK/NAME.tsv, to be
+judged; paraphrase_labels.json has the verdicts.
 """
 
 import argparse
@@ -14,62 +16,72 @@ import random
 from collections import Counter
 from pathlib import Path
 
-from unprior.eval.text import words
+import unprior
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
 from unprior.listing import rows
 from unprior.store.store import Store
 from unprior.userio.files import digest
 
-LABELS = Path(__file__).with_name("paraphrase_labels.json")
+HERE = Path(__file__).parent
 RECIPE = """extends = "vqa"
 questions.train = ["questions.jsonl"]
 split = { scheme = "given", val = 0 }
 translations.models = "t5"
 """
-_SLIGHT = {"colour": "color", "colours": "colors", "which": "what", "'s": "is", "it": "this", "that": "this"}
+SETTINGS = {"t5": [], "generator": ["paraphrases.generator=google/flan-t5-base"]}
 
 
-def is_slight(row: dict[str, str]) -> bool:
-    """Whether only a spelling, a contraction, "which" or a pointing word changed."""
-    before, after = ([_SLIGHT.get(word, word) for word in words(row[key])] for key in ("question", "paraphrase"))
-    return before == after
+def guard(data: Path) -> None:
+    sets: dict[str, list[tuple[str, str]]] = {}
+    with (HERE / "paraphrase_pairs.tsv").open(newline="", encoding="utf-8") as file:
+        for row in csv.DictReader(file, delimiter="\t"):
+            sets.setdefault(f"{row['part']}, {row['answer']}", []).append((row["question"], row["candidate"]))
+    for name, key in (("ddg_paraphrases", "paraphrase"), ("rephrasings", "rephrasing")):
+        records = map(json.loads, (data / f"{name}.jsonl").read_text("utf-8").splitlines())
+        sets[name] = [(record["question"], record[key]) for record in records]
+    for name, pairs in sets.items():
+        reasons = Counter(unprior.objections(pairs))
+        print(f"{name}: keeps {reasons.pop(None, 0)} of {len(pairs)}; rejects {dict(reasons.most_common())}")
+
+
+def real_questions(data: Path, work: Path, name: str) -> None:
+    with gzip.open(data / "vqa2" / "v2_OpenEnded_mscoco_train2014_questions.json.gz") as file:
+        questions = json.load(file)["questions"]
+    random.Random(123).shuffle(questions)
+    work.mkdir(parents=True, exist_ok=True)
+    lines = [json.dumps(question | {"answer": "unused"}) for question in questions[3000:5000]]
+    (work / "questions.jsonl").write_text("\n".join(lines))
+    (work / "sample.toml").write_text(RECIPE)
+    store = Store(work / "artifacts")
+    augment(load_recipe(work / "sample.toml", name=name, overrides=SETTINGS[name]), store)
+    found = list(rows(store, store.dataset(name)))
+    changed = [row for row in found if row["route"] != "unchanged"]
+    print(name, {route: f"{n / len(found):.1%}" for route, n in Counter(row["route"] for row in found).items()})
+    print(f"mean similarity of the changed: {sum(row['similarity'] for row in changed) / len(changed):.3f}")
+
+    sample = [(row["question"], row["paraphrase"]) for row in random.Random(0).sample(changed, 200)]
+    with (work / f"{name}.tsv").open("w", newline="") as out:
+        csv.writer(out, delimiter="\t").writerows([digest(pair), *pair] for pair in sample)
+    labels = json.loads((HERE / "paraphrase_labels.json").read_text())["pairs"]
+    judged = [labels[key] for key in map(digest, sample) if key in labels]
+    print(
+        f"of {len(judged)} that are model-labelled, {sum('other answer' not in one for one in judged)} keep the answer "
+        f"and {sum('ungrammatical' not in one for one in judged)} are grammatical; unlabelled: {200 - len(judged)}"
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("parts", nargs="*", default=["guard", *SETTINGS])
     arguments = parser.parse_args()
-    with gzip.open(arguments.data / "vqa2" / "v2_OpenEnded_mscoco_train2014_questions.json.gz") as file:
-        questions = json.load(file)["questions"]
-    random.Random(123).shuffle(questions)
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    lines = [json.dumps(question | {"answer": "unused"}) for question in questions[3000:5000]]
-    (arguments.work / "questions.jsonl").write_text("\n".join(lines))
-    (arguments.work / "sample.toml").write_text(RECIPE)
-    store = Store(arguments.work / "artifacts")
-    augment(load_recipe(arguments.work / "sample.toml"), store)
-
-    found = list(rows(store, store.dataset("sample")))
-    changed = [row for row in found if row["route"] != "unchanged"]
-    print(f"changed: {len(changed) / len(found):.1%}; slight changes: {sum(map(is_slight, changed)) / len(found):.1%}")
-    print("routes:", {route: f"{n / len(found):.1%}" for route, n in Counter(row["route"] for row in found).items()})
-    print(f"mean similarity of the changed: {sum(row['similarity'] for row in changed) / len(changed):.3f}")
-
-    sample = {
-        digest([row["question"], row["paraphrase"], row["question_id"]]): row
-        for row in random.Random(0).sample(changed, 200)
-    }
-    with (arguments.work / "sample.tsv").open("w", newline="") as out:
-        csv.writer(out, delimiter="\t").writerows(
-            [key, row["question"], row["paraphrase"]] for key, row in sample.items()
-        )
-    labels = json.loads(LABELS.read_text())["keeps_the_answer"] if LABELS.exists() else {}
-    judged = [labels[key] for key in sample if key in labels]
-    print(
-        f"keep the original's answer (model-labelled): {sum(judged)} of {len(judged)}; unlabelled: {200 - len(judged)}"
-    )
+    for name in arguments.parts:
+        if name == "guard":
+            guard(arguments.data)
+        else:
+            real_questions(arguments.data, arguments.work, name)
 
 
 if __name__ == "__main__":

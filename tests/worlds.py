@@ -104,13 +104,14 @@ def build_marian(folder, seed=0):
         f"What color is the {thing}? Is there a {colour} one in the picture" for thing in THINGS for colour in COLOURS
     ]
     folder.mkdir(exist_ok=True)
-    with open(folder / "source.spm", "wb") as file:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(sentences), model_writer=file, vocab_size=40, hard_vocab_limit=False, minloglevel=2
-        )
-    (folder / "target.spm").write_bytes((folder / "source.spm").read_bytes())
-    pieces = sentencepiece.SentencePieceProcessor(model_file=str(folder / "source.spm"))
-    tokens = ["</s>", "<unk>", *map(pieces.id_to_piece, range(3, len(pieces))), "<pad>"]
+    tokens = ["</s>", "<unk>"]
+    for side, size in {"source": 30, "target": 50}.items():  # so the two cut a word into other pieces
+        with open(folder / f"{side}.spm", "wb") as file:
+            options = {"vocab_size": size, "hard_vocab_limit": False, "minloglevel": 2}
+            sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(sentences), model_writer=file, **options)
+        pieces = sentencepiece.SentencePieceProcessor(model_file=str(folder / f"{side}.spm"))
+        tokens += map(pieces.id_to_piece, range(3, len(pieces)))
+    tokens = [*dict.fromkeys(tokens), "<pad>"]
     write_json(folder / "vocab.json", {token: index for index, token in enumerate(tokens)})
     MarianTokenizer(*(str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))).save_pretrained(
         folder

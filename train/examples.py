@@ -13,6 +13,8 @@ from unprior.train.gathering import Arrays, ImageSource, Tensors, ahead, sent, s
 from unprior.train.targets import Targets
 from unprior.train.vocabulary import encode
 
+_ONE, _SEVERAL = "paraphrases.paraphrase", "paraphrases.paraphrases"
+
 
 def column_arrays(columns: Mapping[str, Column], words: Sequence[str]) -> Arrays:
     """Each column's values and, if it is language, its tokens."""
@@ -102,6 +104,12 @@ class TrainingExamples(Examples):
         self._arrays |= {"image_ids": self.image_rows, "index": np.arange(len(rows))}
         self._arrays |= {"classes": targets.classes, "values": targets.values, "answer": targets.answer}
         self._arrays |= column_arrays(more, words)
+
+    def draw_paraphrases(self, random: np.random.Generator) -> None:
+        """Where questions have several, put one of them, at random, in the place of the first."""
+        if (several := self._arrays.get(_SEVERAL)) is not None and _ONE in self._arrays:
+            drawn = np.arange(len(self)), random.integers((several != "").sum(axis=1))
+            self._arrays |= {_ONE + part: self._arrays[_SEVERAL + part][drawn] for part in ("", "/tokens")}
 
     def assemble(self, tensors: Tensors) -> Batch:
         # Answers outside the vocabulary, -1, land in a first column that is then cut off.

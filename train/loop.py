@@ -87,6 +87,7 @@ def train_epoch(training: Training, step: Step, epoch: int, advance: Callable[[i
     torch.manual_seed(int(random.integers(2**63)) + processes.rank)
     take_step = step.of_epoch(training.train, epoch)
     order = training.method.order(training.train, random)
+    training.train.draw_paraphrases(random)
     # A last batch is dropped if it leaves a process one sample, which has no batch statistics.
     size = max(settings.batch_for(len(order)), 2 * processes.size)
     whole = [order[start : start + size] for start in range(0, len(order) + 1 - 2 * processes.size, size)]

@@ -11,7 +11,8 @@ from unprior import moves as moves
 __version__ = "0.1.0"
 
 _MODULES = {
-    "api": ("open_dataset", "QuestionDataset", "ddg_loss", "paraphrase"),
+    "api": ("open_dataset", "QuestionDataset", "ddg_loss"),
+    "paraphrasing": ("paraphrase", "objections"),
     "asking": ("load_run", "Run", "Answer"),
     "augment.columns": ("ColumnStage",),
     "userio.settings": ("StageSettings",),

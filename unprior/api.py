@@ -1,8 +1,8 @@
-"""For a training loop of one's own: a PyTorch dataset, DDG's loss, and paraphrases."""
+"""For a training loop of one's own: a PyTorch dataset, and DDG's loss."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +20,6 @@ from unprior.train.models.base import Losses, Model, Output
 from unprior.train.vocabulary import choose_words
 from unprior.userio.errors import UserError, suggest
 from unprior.userio.settings import parse_settings
-
-if TYPE_CHECKING:
-    from unprior.augment.paraphrases.choice import Paraphrase
 
 _SHORT_NAMES = {
     "sentences.vector": "sentence",
@@ -95,41 +92,17 @@ def ddg_loss(model: Callable[..., Any], batch: Mapping[str, Any], epoch: int, **
     if NEED_POSITIVES & parsed.weights(epoch).keys() and not {"paraphrase_tokens", "ranking"} <= batch.keys():
         raise UserError("DDG needs a batch of train or val, from a dataset with the paraphrases and regions stages.")
     backbone = model if isinstance(model, Model) else _Wrapped(model)
+    positives = batch.get("paraphrase_tokens")
+    if (several := batch.get("paraphrases.paraphrases_tokens")) is not None and several.shape[1] > 1:
+        drawn = torch.multinomial(several.any(dim=2).float(), 1)[:, 0]
+        positives = several[torch.arange(len(drawn), device=drawn.device), drawn]
     whole = Batch(
         Images(batch["regions"], batch["boxes"], batch["mask"]),
         Texts(batch["tokens"]),
         image_ids=batch["image_row"],
         targets=batch["targets"],
         answer=batch["answer"],
-        paraphrases=Texts(batch["paraphrase_tokens"]) if "paraphrase_tokens" in batch else None,
+        paraphrases=None if positives is None else Texts(positives),
         ranking=batch.get("ranking"),
     )
     return Ddg(parsed, backbone)(backbone, whole, epoch)
-
-
-def paraphrase(
-    questions: Sequence[str], models: str | dict[str, str] = "marian", store: str | Path | None = None, **settings: Any
-) -> list["Paraphrase"]:
-    """Each question's `text`, `route` and `similarity`. `settings` are keys of `[paraphrases]`.
-
-    The store only keeps the converted translation models.
-    """
-    from unprior.augment.hub import ModelFiles
-    from unprior.augment.paraphrases.choice import Paraphraser, ParaphraseSettings, unchanged
-    from unprior.augment.paraphrases.lexicons import open_lexicon
-    from unprior.augment.paraphrases.translations import BackTranslator, TranslationSettings
-    from unprior.augment.text.encoder import SentenceEncoder
-    from unprior.eval.text import words
-
-    if isinstance(questions, str):
-        raise UserError("paraphrase takes a list of questions, not one text.")
-    choosing = parse_settings(settings, ParaphraseSettings, "paraphrases")
-    translating = parse_settings({"models": models, "device": choosing.device}, TranslationSettings, "translations")
-    found = {direction: ModelFiles.named(name) for direction, name in translating.model_names.items()}
-    encoder = SentenceEncoder(ModelFiles.named(choosing.encoder), choosing.device)
-    choose = Paraphraser(choosing, open_lexicon(choosing.synonyms), encoder)
-    distinct = sorted(text for text in set(questions) if words(text))
-    chosen, _ = choose(
-        dict(zip(distinct, BackTranslator(translating, found, Store(store).cache)(distinct), strict=True))
-    )
-    return [chosen.get(text) or unchanged(text) for text in questions]

@@ -64,4 +64,7 @@ def rows(
         taken |= columns.keys()
         for position, *values in zip(np.flatnonzero(has), *columns.values(), strict=True):
             records[position] |= dict(zip(columns, values, strict=True))
+    for record in records:
+        if "paraphrases" in dataset.stages and "paraphrase" in record:  # format 1 stored no list
+            record.setdefault("paraphrases", [record["paraphrase"]])
     return iter(records)

@@ -21,7 +21,7 @@ _FOLDERS = {
         "augment": "hub readers:questions",
     },
     "augment.layouts": {"augment.features.layouts": "base hdf5 mio per_image recognition tsv zarr_groups"},
-    "augment.paraphrasing": {"augment.paraphrases": "english everyday guard lexicons reading swaps wordnet"},
+    "augment.paraphrasing": {"augment.paraphrases": "english everyday guard lexicons reading:rules swaps wordnet"},
     "augment.readers": {
         "augment.questions": "ids questions:entries",
         "augment.features": "photos",
@@ -31,6 +31,7 @@ _FOLDERS = {
         "augment": "sources stage",
         "flows": "count_stages:graph ddg_stages:graph input_stages:graph sweeping:trials",
     },
+    "": {"": "api:paraphrasing"},
     "eval": {"eval": "official"},
     "export": {"export": "exporting:formats samples"},
 }
@@ -41,7 +42,8 @@ MOVED: dict[str, list[str]] = {}
 for _old, _targets in _FOLDERS.items():
     for _new, _names in _targets.items():
         for _name in (one.split(":") for one in _names.split()):
-            MOVED.setdefault(f"unprior.{_old}.{_name[0]}", []).append(f"unprior.{_new}.{_name[-1]}")
+            _from, _to = (".".join(filter(None, ("unprior", *one))) for one in ((_old, _name[0]), (_new, _name[-1])))
+            MOVED.setdefault(_from, []).append(_to)
 
 
 class Moves:

@@ -113,6 +113,9 @@ def print_rows(records: Sequence[Mapping[str, Any]]) -> None:
     for record in records:
         lines = [f"{record['question_id']}  {record['split'] or ''}  image {record['image']}"]
         for name, value in list(record.items())[3:]:
+            if name == "paraphrases":
+                value = value[1:] or None
+                name = "and"
             if isinstance(value, list):
                 value = (" | " if all(isinstance(one, str) for one in value) else " ").join(
                     map(str, value[:10])

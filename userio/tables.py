@@ -5,12 +5,13 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from unprior.userio import limits
-from unprior.userio.archives import Member
+from unprior.userio.archives import Member, members
 from unprior.userio.errors import UserError, examples
 from unprior.userio.records import JsonRecords
 
@@ -68,6 +69,10 @@ class ColumnFinder:
                     found[field] = free[0]
             self._found[names] = found
         return self._found[names]
+
+    def names_read(self, field: str) -> set[str]:
+        """The columns in which that field has been found so far."""
+        return {_fold(found[field]) for found in self._found.values() if field in found}
 
     def require(self, header: Iterable[str], where: str) -> dict[str, str]:
         names = list(header)
@@ -175,6 +180,11 @@ TABLE_READERS = {
     ".ndjson": json_lines_rows,
     ".parquet": parquet_rows,
 }
+
+
+def tables_in(path: Path, inner: str = "") -> list[Member]:
+    """The file itself or, for a zip, its tables."""
+    return members(path, inner or f"({'|'.join(map(re.escape, ('.json', *TABLE_READERS)))})$")
 
 
 def read_rows(member: Member, columns: ColumnFinder) -> Iterator[Row]:

@@ -1,40 +1,26 @@
-"""The `paraphrases` stage: each training question's positive question."""
+"""Choosing each question's paraphrases among its candidates."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Annotated, NamedTuple
+from difflib import SequenceMatcher
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from unprior.augment.hub import ModelFiles
+from unprior.augment.paraphrases.english import plain_words
 from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.lexicons import Lexicon
+from unprior.augment.paraphrases.rules import broken_rule, is_same
+from unprior.augment.paraphrases.settings import ParaphraseSettings
 from unprior.augment.paraphrases.swaps import phrase_swaps, word_swaps
-from unprior.augment.paraphrases.translations import PIVOTS, Candidates
-from unprior.augment.text.encoder import SENTENCE_MODEL
+from unprior.augment.paraphrases.translations import Candidates
 from unprior.eval.text import tokenise
-from unprior.store.artifacts import Statistics
-from unprior.store.questions import Questions, on_training_side
-from unprior.store.tables import texts, write_table
-from unprior.userio.files import read_json, write_bytes
-from unprior.userio.progress import progress, say
-from unprior.userio.settings import Device, Settings
 
-ROUTES = (*PIVOTS, "synonym", "unchanged")
-SHARD_SIZE = 2048
-
-
-class ParaphraseSettings(Settings, frozen=True):
-    file: str = ""
-    """Paraphrases to import, in place of making them."""
-    min_similarity: Annotated[float, msgspec.Meta(ge=-1, le=1)] = 0.8
-    guard: bool = True
-    """False gives the paper's choice: the most similar candidate, however dissimilar, whatever it asks."""
-    synonyms: str = "wordnet"
-    """Or a PPDB file, or "none"."""
-    encoder: str = SENTENCE_MODEL
-    device: Device = "auto"
+Source = Callable[[Sequence[str]], Sequence[Candidates]]
+"""Gives candidates for each of some questions, by route."""
 
 
 class Paraphrase(NamedTuple):
@@ -43,104 +29,109 @@ class Paraphrase(NamedTuple):
     similarity: float
 
 
-class Paraphraser:
-    """Chooses among back-translations, then among synonym swaps, and else keeps the original."""
-
-    def __init__(
-        self, settings: ParaphraseSettings, lexicon: Lexicon, encode: Callable[[Sequence[str]], np.ndarray]
-    ) -> None:
-        self._lexicon, self._encode = lexicon, encode
-        self._guard = Guard(lexicon) if settings.guard else None
-        self._floor = settings.min_similarity if settings.guard else -np.inf
-
-    def __call__(self, candidates: Mapping[str, Candidates]) -> tuple[dict[str, Paraphrase], Counter[str]]:
-        """Each original's paraphrase, and how many candidates were rejected for each reason."""
-        rejected: Counter[str] = Counter()
-        translated = {
-            original: [(text, pivot) for pivot in PIVOTS for text in found[pivot]]
-            for original, found in candidates.items()
-        }
-        chosen = self._choose(translated, rejected)
-        for swaps in (word_swaps, phrase_swaps):
-            left = [original for original in candidates if original not in chosen]
-            swapped = {original: [(text, "synonym") for text in swaps(original, self._lexicon)] for original in left}
-            chosen |= self._choose(swapped, rejected)
-        return {original: chosen.get(original) or unchanged(original) for original in candidates}, rejected
-
-    def _survivors(self, original: str, offers: Iterable[tuple[str, str]], rejected: Counter[str]) -> dict[str, str]:
-        tokens = tokenise(original)
-        routes: dict[str, str] = {}
-        for text, route in offers:
-            routes.setdefault(text, route)
-        survivors = {}
-        for text, route in routes.items():
-            if tokenise(text) in (tokens, []):
-                rejected["same as the original" if tokenise(text) else "empty"] += 1
-            elif self._guard and (reason := self._guard.objection(original, text)):
-                rejected[reason] += 1
-            else:
-                survivors[text] = route
-        return survivors
-
-    def _choose(self, offers: Mapping[str, list[tuple[str, str]]], rejected: Counter[str]) -> dict[str, Paraphrase]:
-        survivors = {original: self._survivors(original, offered, rejected) for original, offered in offers.items()}
-        # The guard comes first, because it is far cheaper than the encoder and leaves it few sentences.
-        sentences = sorted({text for original, left in survivors.items() if left for text in (original, *left)})
-        vectors = dict(zip(sentences, self._encode(sentences), strict=True)) if sentences else {}
-        chosen = {}
-        for original, left in survivors.items():
-            rated = [
-                Paraphrase(text, route, round(float(vectors[original] @ vectors[text]), 4))
-                for text, route in left.items()
-            ]
-            similar = [paraphrase for paraphrase in rated if paraphrase.similarity >= self._floor]
-            rejected.update(["similarity"] * (len(rated) - len(similar)))
-            if similar:
-                chosen[original] = max(similar, key=lambda paraphrase: paraphrase.similarity)
-        return chosen
+class Choice(msgspec.Struct, array_like=True):
+    paraphrases: list[Paraphrase] = []
+    rejected: list[str] = []
+    """The reason for each candidate that was turned down."""
 
 
 def unchanged(original: str) -> Paraphrase:
     return Paraphrase(original, "unchanged", 1.0)
 
 
-def build_paraphrases(
-    questions: Questions,
-    split: np.ndarray,
-    candidates: Mapping[str, Candidates],
-    paraphraser: Paraphraser,
-    out: Path,
-    shards: Path,
-) -> Statistics:
-    originals = sorted(candidates)
-    chosen: dict[str, Paraphrase] = {}
-    rejected: Counter[str] = Counter()
-    with progress("paraphrases", len(originals)) as advance:
-        for start in range(0, len(originals), SHARD_SIZE):
-            batch, shard = originals[start : start + SHARD_SIZE], shards / f"{start}.json"
-            if not shard.exists():
-                write_bytes(shard, msgspec.json.encode(paraphraser({text: candidates[text] for text in batch})))
-            paraphrases, reasons = read_json(shard, tuple[dict[str, Paraphrase], dict[str, int]])
-            chosen |= paraphrases
-            rejected.update(reasons)
-            advance(len(batch))
+def _alike(text: str, other: str) -> bool:
+    """To a reader, or to a model, which sees only a question's first words."""
+    return is_same(text, other) or tokenise(text) == tokenise(other)
 
-    training = questions.take(on_training_side(split))
-    rows = [chosen.get(text) or unchanged(text) for text in training.question.tolist()]
-    columns = {
-        "question_id": training.question_id,
-        "paraphrase": texts([row.text for row in rows]),
-        "route": texts([row.route for row in rows]),
-        "similarity": np.array([row.similarity for row in rows], dtype=np.float32),
-    }
-    write_table(out, columns)
-    routes = Counter(row.route for row in rows)
-    say(
-        "paraphrases by route: " + ", ".join(f"{route} {routes[route] / len(rows):.1%}" for route in ROUTES),
-        is_detail=True,
-    )
-    say(
-        "candidates rejected: " + (", ".join(f"{why} {count:,}" for why, count in rejected.most_common()) or "none"),
-        is_detail=True,
-    )
-    return {"routes": {route: routes[route] for route in ROUTES}, "rejected": dict(rejected.most_common())}
+
+class Paraphraser:
+    """Goes through the sources, and then synonym swaps, each only for the questions that still lack paraphrases."""
+
+    def __init__(
+        self,
+        settings: ParaphraseSettings,
+        lexicon: Lexicon,
+        encode: Callable[[Sequence[str]], np.ndarray],
+        guard: Guard | None = None,
+    ) -> None:
+        self._settings, self._lexicon, self._encode, self._guard = settings, lexicon, encode, guard
+        if settings.guard and not guard:
+            self._guard = Guard(*map(ModelFiles.named, (settings.entailment, settings.fluency)), settings.device)
+        self._floor = settings.min_similarity if settings.guard else -np.inf
+
+    def __call__(self, candidates: Mapping[str, Candidates]) -> tuple[dict[str, Paraphrase], Counter[str]]:
+        """Each original's first paraphrase, and how many candidates were rejected for each reason."""
+        found = self.choose(list(candidates), [lambda texts: [candidates[text] for text in texts]])
+        firsts = {text: (one.paraphrases or [unchanged(text)])[0] for text, one in found.items()}
+        return firsts, Counter(reason for one in found.values() for reason in one.rejected)
+
+    def choose(self, originals: Sequence[str], sources: Iterable[Source]) -> dict[str, Choice]:
+        found = {original: Choice() for original in originals}
+        vectors: dict[str, np.ndarray] = {}
+        for source in (*sources, *(partial(self._swapped, swaps) for swaps in (word_swaps, phrase_swaps))):
+            if left := [text for text in originals if len(found[text].paraphrases) < self._settings.count]:
+                offers = zip(left, source(left), strict=True)
+                survivors = {text: self._survivors(text, offered, found[text]) for text, offered in offers}
+                self._judge(self._rated(survivors, vectors, found), found)
+        return found
+
+    def _swapped(self, swaps: Callable[[str, Lexicon], Iterable[str]], texts: Sequence[str]) -> list[Candidates]:
+        return [{"synonym": list(swaps(text, self._lexicon))} for text in texts]
+
+    def _survivors(self, original: str, offered: Candidates, choice: Choice) -> dict[str, str]:
+        """The route of each candidate that breaks no rule. The rules cost far less than any model."""
+        routes: dict[tuple[str, ...], tuple[str, str]] = {}
+        for route, texts in offered.items():
+            for text in texts:
+                routes.setdefault(plain_words(text), (text, route))
+        survivors = {}
+        for words, (text, route) in routes.items():
+            if not words or _alike(original, text):
+                choice.rejected.append("same as the original" if words else "empty")
+            elif self._guard and (reason := broken_rule(original, text)):
+                choice.rejected.append(reason)
+            else:
+                survivors[text] = route
+        return survivors
+
+    def _rated(
+        self, survivors: Mapping[str, dict[str, str]], vectors: dict[str, np.ndarray], found: dict[str, Choice]
+    ) -> dict[str, list[Paraphrase]]:
+        wanted = {text for original, left in survivors.items() if left for text in (original, *left)}
+        if sentences := sorted(wanted - vectors.keys()):
+            vectors.update(zip(sentences, self._encode(sentences), strict=True))
+        rated = {}
+        for original, left in survivors.items():
+            every = [
+                Paraphrase(text, route, round(float(vectors[original] @ vectors[text]), 4))
+                for text, route in left.items()
+            ]
+            rated[original] = [one for one in every if one.similarity >= self._floor]
+            found[original].rejected += ["similarity"] * (len(every) - len(rated[original]))
+        return rated
+
+    def _rank(self, taken: Sequence[str], candidate: Paraphrase) -> tuple[float, float]:
+        """`diverse` prefers the words that are farthest from the original's and those of the chosen paraphrases."""
+        if self._settings.choose == "similar":
+            return 0, candidate.similarity
+        own = plain_words(candidate.text)
+        return -max(SequenceMatcher(None, plain_words(text), own).ratio() for text in taken), candidate.similarity
+
+    def _judge(self, rated: Mapping[str, list[Paraphrase]], found: dict[str, Choice]) -> None:
+        """In rounds: the guard sees only the best remaining candidate of each question that lacks one."""
+        while rated:
+            best = {}
+            for original, left in rated.items():
+                taken = [original, *(one.text for one in found[original].paraphrases)]
+                left[:] = [one for one in left if not any(_alike(one.text, text) for text in taken[1:])]
+                if left and len(taken) <= self._settings.count:
+                    best[original] = max(left, key=partial(self._rank, taken))
+                    left.remove(best[original])
+            pairs = [(original, one.text) for original, one in best.items()]
+            reasons = self._guard.objections(pairs) if self._guard else [None] * len(pairs)
+            for (original, one), reason in zip(best.items(), reasons, strict=True):
+                if reason:
+                    found[original].rejected.append(reason)
+                else:
+                    found[original].paraphrases.append(one)
+            rated = {original: rated[original] for original in best}

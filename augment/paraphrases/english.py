@@ -1,4 +1,9 @@
-"""Closed classes of English words, and regular inflection."""
+"""Closed classes of English words, spelling, and regular inflection."""
+
+import re
+from functools import lru_cache
+
+from unprior.eval.text import words
 
 
 def _set(text: str) -> frozenset[str]:
@@ -43,10 +48,6 @@ VISIBLE_STATES = "({})".format(
     )
 )
 """A pattern for adjectives that a photo can only show, so that "is" and "looks" ask the same."""
-FOREIGN_WORDS = _set(
-    "le la les un une des du de est sont et ou que quel quelle quels quelles combien dans sur avec il elle ce cette "
-    "der das den dem ein eine ist sind und oder wie welche welcher welches viele auf mit im es er sie gibt"
-)
 
 _IRREGULAR_PLURALS = {
     "person": "persons",
@@ -89,13 +90,48 @@ def is_plural(word: str) -> bool:
     return regular or word.endswith("men") or word in ("people", "children", "feet", "teeth")
 
 
-def verb_forms(base: str) -> set[str]:
-    """A verb's active present forms, with each way in which its -ing form may be spelt."""
-    return {base, with_s(base), base + "ing", base.removesuffix("e") + "ing", base + base[-1] + "ing"}
+def stem(word: str) -> str:
+    """Rough, but the same for the regular forms of one word."""
+    return re.sub(r"(?<=\w\w)(e|y|i)$|(?<=(\w))\2$", "", re.sub(r"(?<=\w{3})(ing|ed|(?<!s)s)$", "", word))
 
 
-def same_verb(first: str, second: str) -> bool:
-    """Whether two words could be active present forms of one verb. A participle is not: it may turn the voice."""
-    stem = first.removesuffix("ing")
-    bases = {first, second, first[:-1], first[:-2], stem, stem + "e", stem[:-1], first[:-3] + "y"}
-    return any({first, second} <= verb_forms(base) for base in bases if len(base) > 1)
+_WRITTEN_OUT = {
+    r"\bcan(no|')t\b": "can not",
+    r"\bwon't\b": "will not",
+    r"n't\b": " not",
+    r"'re\b": " are",
+    r"'ve\b": " have",
+    r"'ll\b": " will",
+    r"'m\b": " am",
+    r"\b(what|where|who|how|when|why|it|that|there|he|she)'s\b|\b(what)s\b": r"\1\2 is",
+}
+_AMERICAN = {
+    r"(?<=\w{3})our(?=(s|ed|ful|ite|ites|ing|hood)?$)": "or",
+    r"(?<=\w\w[tb])re(?=s?$)": "er",
+    r"(?<=\w{3})is(?=(e|es|ed|ing|ation)$)": "iz",
+    r"(?<=\w{3}e)ll(?=ed|ing|er)": "l",
+    r"^grey": "gray",
+    r"^tyre": "tire",
+    r"^doughnut": "donut",
+    r"^racquet": "racket",
+    r"^aeroplane": "airplane",
+    r"^moustache": "mustache",
+    r"^licence": "license",
+    r"^jewelery": "jewelry",
+}
+
+
+@lru_cache(maxsize=1 << 16)
+def _spelt(word: str) -> str:
+    for pattern, replacement in _AMERICAN.items():
+        word = re.sub(pattern, replacement, word)
+    return NUMBERS.get(word, word)
+
+
+@lru_cache(maxsize=4096)
+def plain_words(text: str) -> tuple[str, ...]:
+    """For comparing, not for reading: contractions written out, numbers in digits, and one spelling of each word."""
+    text = text.lower().replace("’", "'")
+    for pattern, replacement in _WRITTEN_OUT.items():
+        text = re.sub(pattern, replacement, text)
+    return tuple(map(_spelt, words(text)))

@@ -14,7 +14,6 @@ _NOUNS = """
 picture photo photograph image
 pic > picture photo
 kind type sort
-color colour
 person individual
 man gentleman guy
 woman lady
@@ -23,10 +22,8 @@ baby infant
 mother mom
 father dad
 animal > creature
-dog > canine
-cat > feline
 rabbit bunny
-plane airplane aeroplane
+plane airplane
 car automobile
 bicycle > bike
 motorcycle motorbike
@@ -34,7 +31,6 @@ taxi > cab
 truck lorry
 boat ship > vessel
 engine motor
-tire tyre
 street road
 sidewalk > pavement
 building > structure
@@ -49,23 +45,17 @@ rug carpet
 curtain drape
 tub bathtub
 faucet > tap
-donut doughnut
 vegetable veggie
 beverage > drink
 object item
 ocean sea
-center centre middle
+center middle
 gender > sex
 job occupation profession
 purpose function
-boy > lad
-girl > lass
-cow > bovine
-horse > equine
 flower > blossom bloom
 clock > timepiece
 sign > signboard
-number > numeral
 slice > piece
 stove > cooker
 jacket > coat
@@ -74,7 +64,6 @@ surfer > surfboarder
 location > place
 background > backdrop
 pillow > cushion
-racket racquet
 outlet > socket
 handbag purse
 thing > object
@@ -87,8 +76,6 @@ trash garbage rubbish
 pants trousers
 clothes clothing
 stairs > steps
-gray grey
-colored coloured
 big large
 bigger larger
 biggest largest
@@ -110,7 +97,6 @@ talking speaking
 seem > appear
 seems > appears
 cloudy overcast
-wearing > sporting
 real > genuine
 tasty delicious
 currently presently

@@ -1,49 +1,131 @@
-"""Paraphrases from a file, in place of making them."""
+"""Users' tables: of paraphrases to take as they are, of candidates, and of corrections."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from unprior.augment.questions.entries import as_text
+from unprior.augment.paraphrases.choice import Paraphrase, unchanged
+from unprior.augment.paraphrases.english import plain_words
+from unprior.augment.questions.entries import as_list, as_question_id, as_text
 from unprior.augment.questions.joins import by_id, covering
-from unprior.eval.text import tokenise
-from unprior.store.artifacts import Statistics
-from unprior.store.questions import Questions, on_training_side
-from unprior.store.tables import texts, write_table
+from unprior.eval.text import tokenise, words
+from unprior.store.questions import Questions
 from unprior.userio import limits
-from unprior.userio.archives import members
-from unprior.userio.progress import progress
-from unprior.userio.tables import ColumnFinder, read_rows
+from unprior.userio.errors import UserError, examples
+from unprior.userio.progress import say
+from unprior.userio.tables import ColumnFinder, read_rows, tables_in
 
-_PARAPHRASES = {"question_id": ("question_id",), "paraphrase": ("paraphrase", "question")}
-
-
-def _paraphrase(value: object) -> str:
-    """The released file may hold a list; its first text is the chosen one."""
-    if not (text := as_text(value[0] if isinstance(value, list) and value else value, "paraphrase")):
-        raise ValueError("the paraphrase is empty; to keep a question as it is, repeat it")
-    if len(text) > limits.QUESTION_CHARACTERS:
-        raise ValueError(f"the paraphrase is over the limit of {limits.QUESTION_CHARACTERS:,} characters")
-    return text
+_NAMES = ("paraphrases", "paraphrase", "rephrased", "rephrasing", "rephrasings", "rephrased_question")
+_ID = ("question_id", "questionid", "qid", "id")
 
 
-def read_paraphrases(path: Path) -> dict[int, str]:
-    found: dict[int, str] = {}
-    for member in members(path, r"\.(json|jsonl|csv|tsv|parquet)$"):
-        found |= by_id(member, read_rows(member, ColumnFinder.all_of(_PARAPHRASES)), "paraphrase", _paraphrase)
+def _texts(value: object, field: str) -> list[str]:
+    """A text, or a list of them, without the empty ones."""
+    found = [text for one in as_list(value) if (text := as_text(one, field))]
+    if any(len(text) > limits.QUESTION_CHARACTERS for text in found):
+        raise ValueError(f"the {field} is over the limit of {limits.QUESTION_CHARACTERS:,} characters")
     return found
 
 
-def import_paraphrases(
-    path: Path, questions: Questions, split: np.ndarray, out: Path, found: Mapping[int, str] | None = None
-) -> Statistics:
-    """No guard and no encoder sees them, so their similarity is unknown: NaN. `found` is the file, if it was read."""
-    training = questions.take(on_training_side(split))
-    with progress("paraphrases", 1):
-        paraphrases = covering(found or read_paraphrases(path), training.question_id, path)
-        pairs = zip(paraphrases, training.question.tolist(), strict=True)
-        routes = ["unchanged" if tokenise(new) == tokenise(old) else "imported" for new, old in pairs]
-        columns = {"question_id": training.question_id, "paraphrase": texts(paraphrases), "route": texts(routes)}
-        write_table(out, columns | {"similarity": np.full(len(routes), np.nan, dtype=np.float32)})
-    return {"routes": {route: routes.count(route) for route in ("imported", "unchanged")}, "rejected": {}}
+def _paraphrases(value: object) -> list[str]:
+    if not (found := _texts(value, "paraphrase")):
+        raise ValueError("the paraphrase is empty; to keep a question as it is, repeat it")
+    return found
+
+
+class Imported(NamedTuple):
+    texts: dict[int, list[str]]
+    is_named: bool
+    """False for the DDG authors' layout, which has its paraphrases under `question`, the chosen one first."""
+
+
+def read_paraphrases(path: Path) -> Imported:
+    found: dict[int, list[str]] = {}
+    columns = ColumnFinder.all_of({"question_id": _ID, "paraphrase": (*_NAMES, "question")})
+    for member in tables_in(path):
+        found |= by_id(member, read_rows(member, columns), "paraphrase", _paraphrases)
+    return Imported(found, "question" not in columns.names_read("paraphrase"))
+
+
+def _given(texts: Sequence[str], original: str, route: str) -> list[Paraphrase]:
+    """No guard and no encoder sees them, so their similarity is unknown."""
+    return [Paraphrase(text, route, np.nan) for text in dict.fromkeys(texts) if tokenise(text) != tokenise(original)]
+
+
+def imported(file: Imported, training: Questions, path: Path, count: int) -> list[list[Paraphrase]]:
+    pairs = list(zip(covering(file.texts, training.question_id, path), training.question.tolist(), strict=True))
+    if not file.is_named:
+        if all(texts == [original] for texts, original in pairs):
+            raise UserError(f"{path} only repeats the questions. Name the column of its paraphrases `paraphrase`.")
+        if (most := max(len(texts) for texts, _ in pairs)) > count:
+            say(f"{path} has up to {most} texts under `question`; to train on all, set paraphrases.count={most}.")
+        pairs = [(texts[:count], original) for texts, original in pairs]
+    return [_given(texts, old, "imported") or [Paraphrase(texts[0], "unchanged", np.nan)] for texts, old in pairs]
+
+
+class Line(NamedTuple):
+    where: str
+    question: int | tuple[str, ...]
+    """Its id, or else its words."""
+    texts: list[str]
+    replaces: str
+
+
+def read_lines(path: Path, field: str) -> list[Line]:
+    """A table of a question's id or text, and a `candidate` or a `paraphrase`."""
+    names = ("candidate", "candidates", *_NAMES) if field == "candidate" else _NAMES
+    fields = {"question_id": _ID, "question": ("question", "original"), field: names, "replaces": ("replaces",)}
+    lines = []
+    for member in tables_in(path):
+        for place, row in read_rows(member, ColumnFinder({}, fields, [field])):
+            try:
+                number = as_question_id(as_text(row.get("question_id"), "question id"))
+                question = tuple(words(as_text(row.get("question"), "question"))) if number is None else number
+                if question == ():
+                    raise ValueError("it names no question, in a column `question` or `question_id`")
+                replaces = as_text(row.get("replaces"), "replaced paraphrase")
+                lines.append(Line(f"{member}, {place}", question, _texts(row[field], field), replaces))
+            except ValueError as error:
+                raise UserError(f"{member}, {place}: {error}.") from None
+    return lines
+
+
+def _matched(lines: Sequence[Line], training: Questions) -> Iterator[tuple[Line, list[int]]]:
+    """Each line with its questions' rows. A text matches whatever its case and punctuation."""
+    rows: dict[object, list[int]] = defaultdict(list)
+    for row, (number, text) in enumerate(zip(training.question_id.tolist(), training.question.tolist(), strict=True)):
+        rows[number].append(row)
+        rows[tuple(words(text))].append(row)
+    if strays := [line.where for line in lines if line.question not in rows]:
+        say(f"Warning: {len(strays):,} of {len(lines):,} rows name no question of train or val: {examples(strays, 3)}")
+    return ((line, rows[line.question]) for line in lines if line.question in rows)
+
+
+def candidates_by_text(lines: Sequence[Line], training: Questions) -> dict[str, list[str]]:
+    """Questions with one text share their candidates: the guard sees no image."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for line, rows in _matched(lines, training):
+        for text in set(training.question[rows].tolist()):
+            found[text] += line.texts
+    if not found:
+        raise UserError("paraphrases.candidates has no row for any question of train or val.")
+    return found
+
+
+def corrected(chosen: Sequence[list[Paraphrase]], lines: Sequence[Line], training: Questions) -> list[list[Paraphrase]]:
+    """A question's lines replace all its paraphrases, or the one that they name. Those with its id beat the others."""
+    own: dict[int, list[Line]] = defaultdict(list)
+    for line, rows in _matched(lines, training):
+        for row in rows:
+            own[row].append(line)
+    result = list(chosen)
+    for row, applying in own.items():
+        applying = [line for line in applying if isinstance(line.question, int)] or applying
+        original, gone = training.question[row], {plain_words(line.replaces) for line in applying}
+        new = _given([text for line in applying for text in line.texts], original, "corrected")
+        gone |= {plain_words(one.text) for one in [*new, unchanged(original)]}
+        result[row] = new + [one for one in chosen[row] if () not in gone and plain_words(one.text) not in gone]
+    return result

@@ -17,7 +17,7 @@ from unprior.userio.errors import UserError
 
 
 class Lexicon:
-    """No source of synonyms: nothing is swapped, and the guard knows only the everyday equivalents."""
+    """No source of synonyms: nothing is swapped."""
 
     phrases: Sequence[tuple[re.Pattern[str], str]] = ()
 
@@ -25,16 +25,9 @@ class Lexicon:
         """The words, inflected alike, that the fallback may put in its place."""
         return ()
 
-    def equivalent(self, word: str, other: str) -> bool:
-        """Whether `other` may stand where the original had `word`."""
-        return other in EVERYDAY.get(word, ()) or other in self.synonyms(word)
-
     def is_compound(self, first: str, second: str) -> bool:
         """Whether two words name one thing, as "hot dog" does, so that neither has synonyms of its own."""
         return False
-
-    def is_foreign(self, word: str) -> bool:
-        return word in english.FOREIGN_WORDS or not word.isascii()
 
 
 class PpdbLexicon(Lexicon):
@@ -115,10 +108,6 @@ class WordNetLexicon(Lexicon):
 
     def is_compound(self, first: str, second: str) -> bool:
         return any(pos == "n" for _, pos in self._bases(f"{first}_{second}"))
-
-    def is_foreign(self, word: str) -> bool:
-        is_known = word in english.FUNCTION_WORDS or word.isdigit() or self._bases(word)
-        return super().is_foreign(word) or not is_known
 
 
 def open_lexicon(synonyms: str, locate: Callable[[str], Path] = Path, most_lines: int | None = None) -> Lexicon:

@@ -1,37 +1,71 @@
-"""The `paraphrases` stage itself."""
+"""The `paraphrases` stage: each training question's positive questions."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+import numpy as np
+
 from unprior.augment.hub import ModelFiles
 from unprior.augment.paraphrases import imports
-from unprior.augment.paraphrases.choice import Paraphraser, ParaphraseSettings, build_paraphrases
-from unprior.augment.paraphrases.lexicons import Lexicon, open_lexicon
-from unprior.augment.paraphrases.translations import read_translations
+from unprior.augment.paraphrases.choice import Paraphrase, unchanged
+from unprior.augment.paraphrases.lexicons import open_lexicon
+from unprior.augment.paraphrases.settings import ParaphraseSettings
+from unprior.augment.paraphrases.translations import PIVOTS, TranslationsStage, read_translations
 from unprior.augment.paraphrases.wordnet import download_wordnet, find_wordnet
+from unprior.augment.paraphrases.work import Offers, Paraphrasing, choose_all
 from unprior.augment.stage import Cost, Inputs, Stage
-from unprior.augment.text.encoder import SentenceEncoder
+from unprior.eval.text import words
 from unprior.store.artifacts import Statistics
-from unprior.store.columns import Declaration
+from unprior.store.columns import KINDS, Declaration
+from unprior.store.questions import Questions, on_training_side
+from unprior.store.tables import texts, write_table
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say
 from unprior.userio.settings import Table
 
+_TABLES = ("file", "candidates", "corrections")
+
+
+def write_paraphrases(training: Questions, chosen: Sequence[list[Paraphrase]], out: Path) -> Counter[str]:
+    """A question that has none stands for itself. Returns how often each route gave a question's first."""
+    rows = [found or [unchanged(text)] for found, text in zip(chosen, training.question.tolist(), strict=True)]
+    columns = {
+        "question_id": training.question_id,
+        "paraphrase": texts([row[0].text for row in rows]),
+        "paraphrases": KINDS["texts"].stored([[one.text for one in row] for row in rows]),
+        "route": texts([row[0].route for row in rows]),
+        "similarity": np.array([row[0].similarity for row in rows], dtype=np.float32),
+    }
+    write_table(out, columns)
+    return Counter(row[0].route for row in rows)
+
 
 class ParaphrasesStage(Stage):
     name = "paraphrases"
+    revision = 2
     inputs: tuple[str, ...] = ("questions", "split", "translations")
     Settings = ParaphraseSettings
-    declaration = Declaration({"paraphrase": "text", "route": "label", "similarity": "number"}, training_only=True)
+    declaration = Declaration(
+        {"paraphrase": "text", "paraphrases": "texts", "route": "label", "similarity": "number"}, training_only=True
+    )
 
     def configure(self, table: Table) -> None:
         super().configure(table)
-        if self.settings.file:
+        self._lazy = None
+        if self.settings.translates and self.settings.lazy:
+            self._lazy = TranslationsStage(self.recipe, self.sources, self.store)
+        if self._lazy or not self.settings.translates:
             self.inputs = ("questions", "split")
 
     @cached_property
-    def _encoder(self) -> ModelFiles:
-        return self.sources.model(self.settings.encoder, "Set paraphrases.encoder to a folder that holds the model.")
+    def _models(self) -> dict[str, ModelFiles]:
+        return {
+            key: self.sources.model(name, f"Set paraphrases.{key} to a folder that holds the model.")
+            for key, name in self.settings.models.items()
+        }
 
     @cached_property
     def _wordnet(self) -> Path:
@@ -40,46 +74,81 @@ class ParaphrasesStage(Stage):
         return found or download_wordnet()
 
     @cached_property
-    def _imported(self) -> dict[int, str]:
+    def _imported(self) -> imports.Imported:
         return imports.read_paraphrases(self.recipe.locate(self.settings.file))
 
-    def _lexicon(self, most_lines: int | None = None) -> Lexicon:
-        return open_lexicon(self.settings.synonyms, self.recipe.locate, most_lines)
+    @cached_property
+    def _lines(self) -> dict[str, list[imports.Line]]:
+        return {
+            key: imports.read_lines(self.recipe.locate(name), field)
+            for key, field in {"candidates": "candidate", "corrections": "paraphrase"}.items()
+            if (name := getattr(self.settings, key))
+        }
+
+    @property
+    def _synonyms(self) -> str:
+        name = self.settings.synonyms
+        return name if name in ("wordnet", "none") else str(self.recipe.locate(name).absolute())
 
     def cost(self) -> Cost:
-        return Cost("training", 0.01, 30)
+        return Cost("training", 0.04 + 0.2 * bool(self.settings.generator) + 0.04 * bool(self._lazy), 200, 0.003)
 
     def hub_models(self) -> list[str]:
-        return [self.settings.encoder] * (not self.settings.file)
+        return [*self.settings.models.values(), *(self._lazy.hub_models() if self._lazy else ())]
 
     def identify(self) -> Table:
+        files = {key: self.sources.file(name) for key in _TABLES if (name := getattr(self.settings, key))}
         if self.settings.file:
-            return {"file": self.sources.file(self.settings.file)}
+            return files | {"count": self.settings.count}
         synonyms = self.settings.synonyms
         if synonyms == "wordnet":
             synonyms += ":" + self.sources.checksum(self._wordnet, lambda name: "/" not in name)
         elif synonyms != "none":
             synonyms = self.sources.file(synonyms)
-        floor, guard = self.settings.min_similarity, self.settings.guard
-        return {"min_similarity": floor, "guard": guard, "synonyms": synonyms, "encoder": self._encoder.revision}
+        own = {key: getattr(self.settings, key) for key in ("min_similarity", "guard", "count", "choose")}
+        own |= {key: model.revision for key, model in self._models.items()} | {"synonyms": synonyms}
+        return own | files | ({"translations": self._lazy.identify()} if self._lazy else {})
 
     def check(self) -> None:
-        if self.settings.file:
-            _ = self._imported
-            return
-        self._encoder.folder()
-        self._lexicon(most_lines=100)
+        _ = self._lines, self.settings.file and self._imported
+        if self._lazy:
+            self._lazy.check()
+        if not self.settings.file:
+            open_lexicon(self._synonyms, most_lines=100)
+        for model in self._models.values():
+            model.folder()
+
+    def _offers(self, inputs: Inputs, training: Questions) -> Offers:
+        if "translations" in inputs:
+            return read_translations(inputs["translations"].path)
+        given = imports.candidates_by_text(self._lines["candidates"], training) if self.settings.candidates else {}
+        return {text: {"candidate": given.get(text, [])} for text in set(training.question.tolist()) if words(text)}
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
-        corpus = self.corpus(inputs)
-        if self.settings.file:
-            path = self.recipe.locate(self.settings.file)
-            return imports.import_paraphrases(path, corpus.questions, corpus.split, out, self._imported)
-        sources = {"wordnet": "the built-in everyday words and phrases, and WordNet", "none": "none"}
-        say(
-            f"synonyms: {sources.get(self.settings.synonyms, f'the PPDB file {self.settings.synonyms}')}",
-            is_detail=True,
-        )
-        paraphraser = Paraphraser(self.settings, self._lexicon(), SentenceEncoder(self._encoder, self.settings.device))
-        candidates = read_translations(inputs["translations"].path)
-        return build_paraphrases(corpus.questions, corpus.split, candidates, paraphraser, out, shards)
+        corpus, settings = self.corpus(inputs), self.settings
+        training = corpus.questions.take(on_training_side(corpus.split))
+        rejected: Counter[str] = Counter()
+        if settings.file:
+            chosen = imports.imported(self._imported, training, self.recipe.locate(settings.file), settings.count)
+            usual = ["imported"]
+        else:
+            located = msgspec.structs.replace(settings, synonyms=self._synonyms)
+            work = Paraphrasing(located, self._models, self._lazy.work() if self._lazy else None)
+            earlier = self.earlier("candidates", "corrections")
+            found = choose_all(self._offers(inputs, training), work, out, shards, earlier, self.runner)
+            chosen = [found[text].paraphrases if text in found else [] for text in training.question.tolist()]
+            rejected.update(reason for text in sorted(found) for reason in found[text].rejected)
+            usual = [*PIVOTS * settings.translates, "synonym"]
+        if settings.corrections:
+            chosen = imports.corrected(chosen, self._lines["corrections"], training)
+        routes = dict.fromkeys(usual, 0) | write_paraphrases(training, chosen, out)
+        routes["unchanged"] = routes.pop("unchanged", 0)
+        counts = Counter(sum(one.route != "unchanged" for one in row) for row in chosen)
+        short = sum(number for count, number in counts.items() if count < settings.count)
+        shares = ", ".join(f"{route} {number / len(chosen):.1%}" for route, number in routes.items())
+        reasons = ", ".join(f"{why} {number:,}" for why, number in rejected.most_common())
+        say(f"paraphrases by route: {shares}\ncandidates rejected: {reasons or 'none'}", is_detail=True)
+        if settings.count > 1:
+            each = ", ".join(f"{counts[count]:,} have {count}" for count in sorted(counts))
+            say(f"paraphrases: {short:,} of {len(chosen):,} questions have fewer than {settings.count} ({each})")
+        return {"routes": routes, "rejected": dict(rejected.most_common()), "shortfall": short}

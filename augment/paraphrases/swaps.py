@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from unprior.augment.paraphrases import english
 from unprior.augment.paraphrases.lexicons import Lexicon
@@ -11,20 +12,25 @@ _QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']*'(?!\w)")
 _BEFORE_A_VERB = english.PRONOUNS | {"to"}
 _NEVER_SWAPPED = (english.FUNCTION_WORDS - english.DIRECTIONS) | set(english.NUMBERS)
 _MOST_FOR_A_WORD = 8
+_LONGEST_CHOICE = 3
 
 
 def word_swaps(question: str, lexicon: Lexicon) -> Iterator[str]:
-    """Names, quoted text and what looks like a noun used as a verb ("can you picture") are left alone."""
+    """Left alone: names, quoted text, halves of a compound, what looks like a noun used as a verb ("can you picture"),
+    and the choices of "A or B", which may be answers.
+    """
     quoted = [range(*match.span()) for match in _QUOTED.finditer(question)]
     found = list(_WORD.finditer(question))
-    present = {match[0].lower() for match in found}
+    spelt = [match[0].lower() for match in found]
+    fixed = {word for pair in pairwise(spelt) if lexicon.is_compound(*pair) for word in pair}
+    fixed |= set(spelt[max(0, spelt.index("or") - _LONGEST_CHOICE) :] if "or" in spelt else ())
     for previous, match in zip([None, *found], found, strict=False):
         word, before = match[0], previous[0].lower() if previous else ""
         if not word.islower() or word in _NEVER_SWAPPED or any(match.start() in span for span in quoted):
             continue
-        if before in _BEFORE_A_VERB and not word.endswith("ing"):
+        if word in fixed or (before in _BEFORE_A_VERB and not word.endswith("ing")):
             continue
-        for synonym in [other for other in lexicon.synonyms(word) if other not in present][:_MOST_FOR_A_WORD]:
+        for synonym in [other for other in lexicon.synonyms(word) if other not in spelt][:_MOST_FOR_A_WORD]:
             head = question[: match.start()]
             if previous and before in ("a", "an"):
                 article = previous[0][0] + "n" * (synonym[0] in "aeiou" and not synonym.startswith(("uni", "use")))

@@ -31,7 +31,7 @@ MODEL_SETS = {
 SHARD_SIZE = 2048
 
 Candidates = dict[str, list[str]]
-"""For one text, the back-translations through each pivot language, best first."""
+"""For one text, those of each route, such as a pivot language, best first."""
 
 
 class TranslationSettings(Settings, frozen=True):
@@ -71,10 +71,12 @@ class BackTranslator:
             for direction in DIRECTIONS
         }
 
-    def __call__(self, originals: Sequence[str], advance: Callable[[int], None] = lambda _: None) -> list[Candidates]:
+    def __call__(
+        self, originals: Sequence[str], advance: Callable[[int], None] = lambda _: None, pivots: Sequence[str] = PIVOTS
+    ) -> list[Candidates]:
         """`advance` counts one for each text in each of the four directions."""
         candidates: list[Candidates] = [{} for _ in originals]
-        for pivot in PIVOTS:
+        for pivot in pivots:
             foreign = [best for (best,) in self._translators[f"en-{pivot}"].translate(originals, 1, advance)]
             distinct = sorted(set(foreign))
             if self._shortlist and originals:
@@ -164,12 +166,14 @@ class TranslationsStage(Stage):
 
     def identify(self) -> Table:
         revisions = {direction: model.revision for direction, model in self._models.items()}
-        return {
-            "models": revisions,
-            "precision": self.settings.precision,
-            "beams": self.settings.beams,
-            "shortlist": self.settings.commonest_tokens,
-        }
+        shortlist = self.settings.commonest_tokens
+        # Only a Marian model's two sides differ, so what the T5 pair gave under format 1 keeps its key.
+        side = {"tokens": "target"} if shortlist and self.settings.models != "t5" else {}
+        own = {"precision": self.settings.precision, "beams": self.settings.beams, "shortlist": shortlist}
+        return {"models": revisions} | own | side
+
+    def work(self) -> Translation:
+        return Translation(self.settings, self._models, self.store.cache.absolute())
 
     def check(self) -> None:
         translation_device(self.settings.device)

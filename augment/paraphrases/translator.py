@@ -109,7 +109,7 @@ class Translator:
         The output layer is nearly half of a decoding step. CTranslate2 reads such a list only as it opens a model,
         which takes a twentieth of a second.
         """
-        encoded = self._tokenizer([*texts, *map(str.lower, texts)])["input_ids"]
+        encoded = self._tokenizer(text_target=[*texts, *map(str.lower, texts)])["input_ids"]
         ids = set(range(min(commonest, len(self._tokenizer)))).union(*encoded)
         with tempfile.TemporaryDirectory() as folder:
             for file in self._folder.iterdir():

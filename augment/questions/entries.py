@@ -1,8 +1,11 @@
 """One file of questions or annotations, as checked records."""
 
+import ast
 import re
 import sys
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from unprior.userio.records import JsonRecords
 from unprior.userio.tables import TABLE_READERS, ColumnFinder, Row
 
 _SUFFIXES = (".json", *TABLE_READERS)
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=['"{]))?""")
 _TRUTH = {"": -1, "true": 1, "1": 1, "false": 0, "0": 0}
 
 
@@ -127,6 +131,20 @@ def as_text(value: object, field: str) -> str:
     if isinstance(value, int | float):
         return str(value).removesuffix(".0")
     raise ValueError(f"the {field} is a {type(value).__name__}, not text or a number")
+
+
+def as_list(value: object) -> list[Any]:
+    """A list as it is; a cell that spells one, as JSON, Python or NumPy do; and anything else as a list of one."""
+    if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value, re.DOTALL):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(value, type=list)
+        with (
+            suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            # NumPy puts no comma between texts, and Python would join them into one.
+            return list(ast.literal_eval(_QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), value.strip())))
+    return value if isinstance(value, list) else [value]
 
 
 def as_question_id(text: str) -> int | None:

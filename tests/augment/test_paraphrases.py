@@ -1,86 +1,113 @@
+import csv
 import json
 import zipfile
 
+import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unprior.augment.paraphrases.choice import Paraphraser, ParaphraseSettings
+import unprior
+from unprior.augment.hub import ModelFiles
+from unprior.augment.paraphrases import judges
+from unprior.augment.paraphrases.choice import Paraphraser
+from unprior.augment.paraphrases.generator import Generator
 from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.lexicons import Lexicon, PpdbLexicon
+from unprior.augment.paraphrases.rules import broken_rule
+from unprior.augment.paraphrases.settings import ParaphraseSettings
 from unprior.augment.paraphrases.swaps import phrase_swaps, word_swaps
 from unprior.augment.paraphrases.wordnet import find_wordnet, open_wordnet
 from unprior.userio.errors import UserError
+
+USUAL = ParaphraseSettings()
+
+
+@pytest.fixture(scope="module")
+def guard():
+    return Guard(ModelFiles.latest(USUAL.entailment), ModelFiles.latest(USUAL.fluency), "cpu")
 
 
 @pytest.mark.parametrize(
     ("original", "candidate", "reason"),
     [
+        ("What's the colour of the two doughnuts?", "what is the color of the 2 donuts", "same as the original"),
         ("How many dogs are there?", "Are there dogs?", "kind of question"),
         ("Where is the cat?", "What is the cat?", "kind of question"),
-        ("Is the door open?", "Is the door not open?", "negation"),
+        ("Is this a kitchen?", "Is there a kitchen?", "kind of question"),
         ("Isn't it raining?", "Is it raining?", "negation"),
         ("Are there two cats?", "Are there three cats?", "numbers"),
         ("Is the red car behind the blue bus?", "Is the blue car behind the red bus?", "colours"),
-        ("What is on the left?", "What is on the right?", "directions"),
-        ("How do you turn on the tap?", "How do you turn off the tap?", "directions"),
-        ("What color is the car in front?", "What color is the car behind?", "directions"),
-        ("Is the door open?", "Is the door closed?", "things asked about"),
-        ("How many pans are there?", "How many panniers are there?", "things asked about"),
-        ("What color is the tie?", "What color is the jacket?", "things asked about"),
-        ("What is the man holding?", "What is the woman holding?", "things asked about"),
-        ("How many tall trees are there?", "How many trees are there?", "things asked about"),
-        ("What # is the bus?", "What's the bus?", "things asked about"),
-        ("Is it a couch or a bed?", "Is it a sofa or a bed?", "structure"),
-        ("Is the cat on the dog?", "Is the dog on the cat?", "structure"),
-        ("What is the man holding?", "What is holding the man?", "structure"),
-        ("Is this a kitchen?", "Is there a kitchen?", "structure"),
-        ("What is the dog's owner doing?", "What is the dog of the owner doing?", "structure"),
-        ("How many people are pushing?", "How many people are pushed?", "things asked about"),
-        ("What color is the bike?", "What couleur is le bike?", "foreign words"),
+        ("What is on the left?", "What is on the right?", "sides"),
+        ("Is the cat on the dog?", "Is the dog on the cat?", "roles"),
+        ("What is the man holding?", "What is holding the man?", "roles"),
+        ("What is on the table?", "What is the table on?", "roles"),
+        ("Is the truck towing the car?", "Is the truck being towed by the car?", "roles"),
         ("Is it raining?", "Was it raining?", "tense"),
         ("What color is the cat?", "What color the cat is?", "grammar"),
-        ("J", "Joint Committee on the Environment and Public Health", "length"),
+        ("Is it a bike?", "Is it an bike?", "grammar"),
+        ("What time is it?", "What time is the time?", "loop"),
+        ("What # is the bus?", "What's the bus?", "junk"),
+        ("J", "Joint Committee on the Environment and Public Health", "junk"),
+        ("Why?", "?", "empty"),
+        ("Is the door open?", "Is the door closed?", "meaning"),
+        ("How many tall trees are there?", "How many trees are there?", "meaning"),
+        ("How many trees are there?", "How many tall trees are there?", "meaning"),
+        ("How many pans are there?", "How many panniers are there?", "fluency"),
+        ("What is on the hot dog?", "What is on the hot canine?", "fluency"),
+        ("What number train is this?", "what numeral train is this", "fluency"),
+        ("What is written on the sign?", "What does the sign say?", None),
+        ("Is the man riding the horse?", "Is the horse being ridden by the man?", None),
+        ("Are there 2 kids next to the sofa?", "Are there two children beside the couch?", None),
     ],
 )
-def test_the_guard_rejects_a_changed_question_and_says_why(original, candidate, reason):
-    assert Guard(Lexicon()).objection(original, candidate) == reason
+def test_the_guard_says_why_it_rejects(guard, original, candidate, reason):
+    assert guard.objections([(original, candidate)]) == [reason]
 
 
-@pytest.mark.parametrize(
-    ("original", "candidate"),
-    [
-        ("What color is the girl's hat?", "What is the colour of the hat of the girl?"),
-        ("How many cows do you see?", "How many cows are there in the photo?"),
-        ("Who is flying the kite?", "Who flies the kite?"),
-        ("Did he switch the lamp off?", "Did he switch off the lamp?"),
-        ("Are there 2 kids next to the sofa?", "Are there two children beside the couch?"),
-        ("Is this a zoo?", "Is it a zoo?"),
-        ("What is the child near the fence eating?", "What does the child eat near the fence?"),
-    ],
-)
-def test_the_guard_lets_rewording_through(original, candidate):
-    assert Guard(Lexicon()).objection(original, candidate) is None
+def test_the_guard_meets_its_bounds_on_the_labelled_pairs(root, guard):
+    with (root / "benchmarks" / "paraphrase_pairs.tsv").open(newline="") as file:
+        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["part"] == "unseen"]
+    kept = np.array([not one for one in guard.objections([(row["question"], row["candidate"]) for row in rows])])
+    is_same = np.array([row["answer"] == "same" for row in rows])
+    assert kept[is_same].mean() >= 0.8
+    assert kept[~is_same].mean() <= 0.06
 
 
-def test_the_papers_examples_are_accepted(real_data, wordnet, encoder):
+def test_the_papers_examples_are_accepted(real_data):
     pairs = [json.loads(line) for line in (real_data / "ddg_paraphrases.jsonl").read_text().splitlines()]
-    offers = {pair["question"]: {"fr": [pair["paraphrase"]], "de": []} for pair in pairs}
-    chosen, _ = Paraphraser(ParaphraseSettings(), wordnet, encoder)(offers)
-    assert sum(paraphrase.route == "fr" for paraphrase in chosen.values()) >= 10
+    assert unprior.objections((pair["question"], pair["paraphrase"]) for pair in pairs).count(None) >= 10
+    assert unprior.objections([]) == []
+    with pytest.raises(UserError, match="item 0"):
+        unprior.objections(("Why?", "How come?"))
 
 
-PIECES = (
-    "what how many is are the a 's of or on up going to there this do you think see not dog dogs in picture ?".split()
-)
+def test_the_judges_give_what_the_models_do_when_run_plainly(monkeypatch):
+    from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
+
+    monkeypatch.setattr(judges, "choose_dtype", lambda *_: torch.float32)
+    pair = ("Is the man by the window of the red bus happy?", "Is the man by the door of the red bus happy?")
+    files = ModelFiles.latest(USUAL.entailment)
+    model = AutoModelForSequenceClassification.from_pretrained(files.folder())
+    expected = model(**AutoTokenizer.from_pretrained(files.folder())(*pair, return_tensors="pt")).logits.softmax(1)
+    assert judges.Entailment(files, "cpu")([pair]) == pytest.approx(expected[0, 1].item(), rel=1e-3)
+    files = ModelFiles.latest(USUAL.fluency)
+    tokenizer, model = (kind.from_pretrained(files.folder()) for kind in (AutoTokenizer, AutoModelForMaskedLM))
+    ids = tokenizer(pair[1].replace(" door", "<mask>"), return_tensors="pt").input_ids
+    shares = model(ids).logits[ids == tokenizer.mask_token_id].log_softmax(1)
+    assert judges.Fluency(files, "cpu")([pair]) == pytest.approx(shares[0, tokenizer.vocab["Ġdoor"]].item(), rel=1e-3)
+
+
+PIECES = "what how many is are the a 's of or on by going to there this do you see not dog dogs , picture ?".split()
 SENTENCES = st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join)
 
 
 @given(SENTENCES, SENTENCES)
-def test_the_guard_takes_any_text_and_never_lets_a_new_thing_in(original, candidate):
-    guard = Guard(Lexicon())
-    guard.objection(original, candidate)
-    assert guard.objection(original, f"{candidate} giraffe") is not None
+def test_the_rules_take_any_text_and_never_let_a_new_number_in(original, candidate):
+    broken_rule(original, candidate)
+    assert broken_rule(original, f"{candidate} seven") is not None
+    assert broken_rule(original, original) in (None, "empty")
 
 
 def test_swaps_keep_inflection_mend_the_article_and_leave_names_and_quotes(wordnet):
@@ -93,7 +120,8 @@ def test_swaps_keep_inflection_mend_the_article_and_leave_names_and_quotes(wordn
 
 
 def test_half_of_a_compound_has_no_synonym(wordnet):
-    assert Guard(wordnet).objection("Is the hot dog good?", "Is the hot canine good?") == "structure"
+    assert not list(word_swaps("Is it a cable car?", wordnet))
+    assert not list(word_swaps("Is it a couch or a bed?", wordnet))
 
 
 def test_ppdb_gives_only_equivalent_single_words(tmp_path):
@@ -119,8 +147,8 @@ OFFERS = {
 }
 
 
-def test_the_most_similar_survivor_wins_then_a_synonym_then_the_original(wordnet, encoder):
-    chosen, rejected = Paraphraser(ParaphraseSettings(), wordnet, encoder)(OFFERS)
+def test_the_most_similar_survivor_wins_then_a_synonym_then_the_original(wordnet, encoder, guard):
+    chosen, rejected = Paraphraser(USUAL, wordnet, encoder, guard)(OFFERS)
     assert [paraphrase[:2] for paraphrase in chosen.values()] == [
         ("What is the color of the car in front?", "de"),
         ("Is the sofa torn?", "synonym"),
@@ -128,11 +156,53 @@ def test_the_most_similar_survivor_wins_then_a_synonym_then_the_original(wordnet
     ]
     before, after = encoder(["Is the couch torn?", "Is the sofa torn?"])
     assert chosen["Is the couch torn?"].similarity == pytest.approx(before @ after, abs=1e-3)
-    assert (rejected["same as the original"], rejected["directions"], rejected["negation"]) == (2, 1, 1)
+    assert (rejected["same as the original"], rejected["negation"]) == (2, 1)
 
 
-def test_the_floor_applies_and_the_guard_can_be_switched_off(wordnet, encoder):
-    strict, _ = Paraphraser(ParaphraseSettings(min_similarity=0.9999), wordnet, encoder)(OFFERS)
+def test_several_differ_from_each_other_and_the_guard_sees_no_more_than_it_must(encoder):
+    class Lenient(list):
+        def objections(self, pairs):
+            self += pairs
+            return [None] * len(pairs)
+
+    question = "What color is the car?"
+    offered = [
+        "Which color is the car?",
+        "Which colour is the car",
+        "What color is this car?",
+        "The car has what color?",
+    ]
+
+    def chosen(**settings):
+        choose = Paraphraser(ParaphraseSettings(**settings), Lexicon(), encoder, seen := Lenient())
+        found = choose.choose([question], [lambda _: [{"fr": offered}]])[question].paraphrases
+        assert len(seen) == len(found)
+        return found
+
+    every = chosen(count=5)
+    assert len(every) == 3
+    assert [one.similarity for one in every] == sorted((one.similarity for one in every), reverse=True)
+    assert chosen(count=2) == every[:2]
+    assert chosen(choose="diverse")[0].text == "The car has what color?" != every[0].text
+
+
+def test_a_generator_of_either_kind_writes_candidates_without_its_prompt(marian, tmp_path):
+    from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+    tokenizer = AutoTokenizer.from_pretrained(marian)
+    tokenizer.chat_template = "{{ messages[0].content }} Is"
+    tokenizer.save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    config = GPT2Config(vocab_size=len(tokenizer), n_embd=16, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
+    GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    for folder in (marian, tmp_path):
+        first, second = Generator(ModelFiles.named(str(folder)), count=3)(["Is there a red bird?", "What?"])
+        assert len(first["generator"]) == len(second["generator"]) == 6
+        assert not any("picture in other" in text or "red bird?" in text for text in first["generator"])
+
+
+def test_the_floor_applies_and_the_guard_can_be_switched_off(wordnet, encoder, guard):
+    strict, _ = Paraphraser(ParaphraseSettings(min_similarity=0.9999), wordnet, encoder, guard)(OFFERS)
     assert {paraphrase.route for paraphrase in strict.values()} == {"unchanged"}
     unguarded, _ = Paraphraser(ParaphraseSettings(guard=False), wordnet, encoder)(OFFERS)
     assert [unguarded[text].text for text in ("Is the couch torn?", "Why?")] == ["Is the chair torn?", "Why not?"]

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 import torch
+from sentencepiece import SentencePieceProcessor
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from unprior.augment.hub import ModelFiles
@@ -97,3 +100,14 @@ def test_translating_leaves_torch_its_cores(marian, tmp_path):
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(before)
+
+
+def test_a_marian_shortlist_has_the_pieces_of_the_side_that_writes(marian, tmp_path, monkeypatch):
+    translator, lists = Translator(ModelFiles(str(marian), "tiny", True), "fr-en", "float32", "cpu", tmp_path), []
+    monkeypatch.setattr(translator, "_open", lambda folder: lists.append(Path(folder, "vmap.txt").read_text("utf-8")))
+    translator.restrict(2, ["the picture"])
+    source, target = (
+        set(SentencePieceProcessor(model_file=str(marian / f"{side}.spm")).encode("the picture", out_type=str))
+        for side in ("source", "target")
+    )
+    assert source != target == set(lists[0].split()) - {"</s>", "<unk>"}

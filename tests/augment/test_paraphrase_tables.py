@@ -1,0 +1,85 @@
+"""Candidates, corrections and several paraphrases, through the commands."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from worlds import write_csv
+
+from unprior.augment.paraphrases.choice import Paraphraser
+from unprior.store.store import Store
+from unprior.train.config import resolve
+from unprior.train.preparation import prepare
+
+pytestmark = pytest.mark.usefixtures("project")
+CAR, BIRD = "What color is the car?", "What color is the bird?"
+GOOD = ["Which color is the car?", "What is the color of the car?"]
+BUILD = ("tiny.toml", "--set=paraphrases.candidates=mine.csv", "--set=paraphrases.count=3")
+
+
+def test_candidates_pass_the_guard_and_corrections_survive_a_rebuild(unprior, monkeypatch):
+    def found(question):
+        return [row for row in unprior.rows("tiny", "--split", "train") if row["question"] == question]
+
+    (first, second, *_), bird = found(CAR), found(BIRD)[0]
+    rows = [("", CAR.upper(), text) for text in (*GOOD, "What size is the car?", "What colour is the car")]
+    rows += [(bird["question_id"], "", "Which color is the bird?"), ("", "Who?", "Whom?")]
+    write_csv("mine.csv", rows, ("question_id", "question", "candidate"))
+    assert unprior.built(*BUILD) == {"paraphrases"}
+    assert "mine.csv, line 7" in unprior.err
+    assert "195 of 195 questions have fewer than 3" in unprior.err
+    assert {frozenset(row["paraphrases"]) for row in found(CAR)} == {frozenset(GOOD)}
+    assert all(row["paraphrase"] == row["paraphrases"][0] and row["route"] == "candidate" for row in found(BIRD))
+
+    store, dataset = Store(), Store().dataset()
+    config = resolve("vqa", dataset.train)
+    examples = prepare(store.corpus(dataset.require(config.stages(), "")), config).train
+    row, drawn = np.flatnonzero(examples.questions.question == CAR)[:1], {}
+    for epoch in range(12):
+        examples.draw_paraphrases(np.random.default_rng(epoch))
+        positive = examples.batch(row, torch.device("cpu")).paraphrases
+        drawn[positive.text[0]] = int(positive.lengths)
+    assert drawn == {GOOD[0]: 5, GOOD[1]: 7}
+
+    fixes = [("", CAR, "", GOOD[0]), (first["question_id"], "", "Name the car's color.", ""), ("", BIRD, "", "")]
+    write_csv("fixes.csv", fixes, ("question_id", "question", "paraphrase", "replaces"))
+    monkeypatch.setattr(Paraphraser, "choose", None)  # nothing is judged again
+    for more in ([], ["--set=split.seed=1", "--stage=paraphrases"]):
+        unprior.built(*BUILD, "--set=paraphrases.corrections=fixes.csv", *more)
+        by_id = {row["question_id"]: (row.get("paraphrases"), row.get("route")) for row in unprior.rows("tiny")}
+        assert by_id[first["question_id"]] == (["Name the car's color."], "corrected")
+        assert by_id[second["question_id"]] == (GOOD[1:], "candidate")
+        assert by_id[bird["question_id"]] == ([BIRD], "unchanged")
+
+
+def test_lazy_translation_needs_no_translations_stage_and_a_generator_none_at_all(unprior, marian):
+    def chosen():
+        return [row["paraphrase"] for row in unprior.rows("tiny", "--split", "train")]
+
+    usual = chosen()
+    for setting in ("lazy=true", f"generator={marian}"):
+        stages = unprior.json("augment", "tiny.toml", f"--set=paraphrases.{setting}")["stages"]
+        assert ("translations" in stages, stages["paraphrases"]["status"], chosen()) == (False, "built", usual)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("question,idea\nWhy?,How?\n", "no 'candidate' column"),
+        ("question,candidate\n,How?\n", "line 2: it names no question"),
+        ("question,candidate\nWhy?,How?\n", "no row for any question"),
+    ],
+)
+def test_a_bad_table_of_candidates_is_named(unprior, text, message):
+    Path("mine.csv").write_text(text)
+    assert message in unprior.error("augment", *BUILD)
+
+
+def test_an_imported_file_gives_its_paraphrases_and_not_its_questions(unprior):
+    rows = [(row["question_id"], row["question"], str(["One?", "Two?", "Three?"])) for row in unprior.rows("tiny")]
+    write_csv("own.csv", rows, ("question_id", "question", "rephrased"))
+    unprior.built("tiny.toml", "--set=paraphrases.file=own.csv")
+    assert unprior.rows("tiny", "--split", "val")[0]["paraphrases"] == ["One?", "Two?", "Three?"]
+    write_csv("own.csv", rows, ("question_id", "question", "better"))
+    assert "only repeats the questions" in unprior.error("augment", "tiny.toml", "--set=paraphrases.file=own.csv")
