@@ -105,9 +105,14 @@ def build_marian(folder, seed=0):
     ]
     folder.mkdir(exist_ok=True)
     tokens = ["</s>", "<unk>"]
-    for side, size in {"source": 30, "target": 50}.items():  # so the two cut a word into other pieces
+    for side, longest in {"source": 4, "target": 16}.items():  # so the two cut a word into other pieces
         with open(folder / f"{side}.spm", "wb") as file:
-            options = {"vocab_size": size, "hard_vocab_limit": False, "minloglevel": 2}
+            options = {
+                "vocab_size": 40,
+                "max_sentencepiece_length": longest,
+                "hard_vocab_limit": False,
+                "minloglevel": 2,
+            }
             sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(sentences), model_writer=file, **options)
         pieces = sentencepiece.SentencePieceProcessor(model_file=str(folder / f"{side}.spm"))
         tokens += map(pieces.id_to_piece, range(3, len(pieces)))

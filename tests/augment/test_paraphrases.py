@@ -1,6 +1,7 @@
 import csv
 import json
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def guard():
         ("What color is the cat?", "What color the cat is?", "grammar"),
         ("Is it a bike?", "Is it an bike?", "grammar"),
         ("What time is it?", "What time is the time?", "loop"),
-        ("What # is the bus?", "What's the bus?", "junk"),
+        ("What # is the bus?", "What's that bus?", "junk"),
         ("J", "Joint Committee on the Environment and Public Health", "junk"),
         ("Why?", "?", "empty"),
         ("Is the door open?", "Is the door closed?", "meaning"),
@@ -160,11 +161,6 @@ def test_the_most_similar_survivor_wins_then_a_synonym_then_the_original(wordnet
 
 
 def test_several_differ_from_each_other_and_the_guard_sees_no_more_than_it_must(encoder):
-    class Lenient(list):
-        def objections(self, pairs):
-            self += pairs
-            return [None] * len(pairs)
-
     question = "What color is the car?"
     offered = [
         "Which color is the car?",
@@ -174,7 +170,9 @@ def test_several_differ_from_each_other_and_the_guard_sees_no_more_than_it_must(
     ]
 
     def chosen(**settings):
-        choose = Paraphraser(ParaphraseSettings(**settings), Lexicon(), encoder, seen := Lenient())
+        seen = []
+        lenient = SimpleNamespace(objections=lambda pairs: list(map(seen.append, pairs)))
+        choose = Paraphraser(ParaphraseSettings(**settings), Lexicon(), encoder, lenient)
         found = choose.choose([question], [lambda _: [{"fr": offered}]])[question].paraphrases
         assert len(seen) == len(found)
         return found
