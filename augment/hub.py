@@ -1,4 +1,4 @@
-"""ModelFiles models and files: from a folder, or from the Hugging Face hub at a fixed revision."""
+"""Pretrained models and files: from a folder, or from the Hugging Face hub at a fixed revision."""
 
 import json
 import os
@@ -35,7 +35,7 @@ class ModelFiles:
         """The hub's current revision or, without a network, the one downloaded earlier. Fetches only `probe`."""
         from huggingface_hub import hf_hub_download
 
-        with _downloading(name):
+        with downloading(name):
             return cls(name, Path(hf_hub_download(name, probe, local_files_only=offline)).parent.name)
 
     @classmethod
@@ -50,7 +50,7 @@ class ModelFiles:
 
         if not try_to_load_from_cache(self.name, name, revision=self.revision):
             say(f"downloading {name} of {self.name}")
-        with _downloading(self.name):
+        with downloading(self.name):
             return Path(hf_hub_download(self.name, name, revision=self.revision))
 
     def folder(self) -> Path:
@@ -63,13 +63,13 @@ class ModelFiles:
         mark = Path(constants.HF_ASSETS_CACHE, "unprior", self.revision)
         for weights in ("model.safetensors", "pytorch_model.bin"):
             if isinstance(cached := try_to_load_from_cache(self.name, weights, revision=self.revision), str):
-                with suppress(UserError, OSError), _downloading(self.name):  # offline, what is here may well do
+                with suppress(UserError, OSError), downloading(self.name):  # offline, what is here may well do
                     if not mark.exists():
                         snapshot_download(self.name, revision=self.revision, allow_patterns=_SMALL_FILES)
                         write_bytes(mark, b"")
                 return Path(cached).parent
         say(f"downloading {self.name}")
-        with _downloading(self.name):
+        with downloading(self.name):
             for patterns in (_SMALL_FILES, ["model*.safetensors"], ["pytorch_model*.bin"]):
                 folder = Path(snapshot_download(self.name, revision=self.revision, allow_patterns=patterns))
                 if any(folder.glob("model*.safetensors")):
@@ -78,7 +78,7 @@ class ModelFiles:
 
 
 @contextmanager
-def _downloading(name: str) -> Iterator[None]:
+def downloading(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub client raises its HTTP library's errors as well as its own

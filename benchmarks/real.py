@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import Any
 
 from unprior import cli
-from unprior.augment.questions.entries import as_text
+from unprior.augment.questions.cells import as_text
 from unprior.eval.summary import OPTIMISTIC
 from unprior.tabulating import as_markdown
 
@@ -61,6 +61,7 @@ rows = [
 COUNTING_RECIPE = """extends = "count"
 questions.train = ["counts.jsonl"]
 features = { photos = ["counted"], size = 224 }
+split.draw = "ranked"
 train = { hidden = 128, epochs = 15, lr = 3e-4 }
 """
 
@@ -100,7 +101,9 @@ class Benchmark:
     def build(self, name: str, questions: dict[str, object], *more: str) -> str:
         files = "".join(f"questions.{side} = {json.dumps(str(path))}\n" for side, path in questions.items())
         photos = json.dumps(list(map(str, self._zips)))
-        Path(f"{name}.toml").write_text(f'extends = "vqa-photos"\n{files}features.photos = {photos}\n', "utf-8")
+        Path(f"{name}.toml").write_text(
+            f'extends = "vqa-photos"\n{files}features.photos = {photos}\nsplit.draw = "ranked"\n', "utf-8"
+        )
         unprior("augment", f"{name}.toml", *more, *(f"--set={one}" for one in self._settings))
         return name
 

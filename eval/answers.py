@@ -1,7 +1,10 @@
 """Answer normalisation, as the official VQA scorer does it."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+
+from unprior.store.questions import Questions
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _COMMA_IN_NUMBER = re.compile(r"[0-9],[0-9]")
@@ -44,6 +47,15 @@ def normalise(answer: str) -> str:
             text = text.replace(mark, "" if deleted else " ")
     words = (_NUMBERS.get(word, word) for word in _FULL_STOP.sub("", text, _MOST_FULL_STOPS).lower().split())
     return " ".join(_CONTRACTIONS.get(word, word) for word in words if word not in _ARTICLES)
+
+
+def _as_written(answer: str) -> str:
+    return " ".join(answer.casefold().split())
+
+
+def normaliser(questions: Questions) -> Callable[[str], str]:
+    """What makes two of these questions' answers the same. Exact ones differ in all but case and spacing."""
+    return _as_written if len(questions.matching) else normalise
 
 
 def answer_type(answer: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from unprior.eval.answers import normalise, trim
+from unprior.eval.answers import normaliser, trim
 from unprior.eval.text import tokenise
 from unprior.store.questions import Questions
 
@@ -40,7 +40,7 @@ def spellings(questions: Questions) -> dict[Hashable, str]:
     normalised form, does not match ten times "t-shirt".
     """
     answers = questions.answer.tolist()
-    return commonest(map(normalise, answers), map(trim, answers))
+    return commonest(map(normaliser(questions), answers), map(trim, answers))
 
 
 def token_texts(questions: Questions) -> list[str]:
@@ -52,7 +52,7 @@ class Prior:
     """The commonest training answer for the same text, else for the same question type, else overall."""
 
     def __init__(self, train: Questions) -> None:
-        spelling = spellings(train)
+        spelling, normalise = spellings(train), normaliser(train)
         answers = [spelling[normalise(answer)] for answer in train.answer.tolist()]
         self._by_text = commonest(token_texts(train), answers)
         self._by_type = commonest(train.question_type.tolist(), answers)
@@ -80,5 +80,6 @@ class Prior:
 
     def is_right(self, questions: Questions) -> np.ndarray:
         """Whether the prior gives each question's majority answer."""
+        normalise = normaliser(questions)
         pairs = zip(self.answers(questions), questions.answer.tolist(), strict=True)
         return np.array([normalise(guess) == normalise(answer) for guess, answer in pairs], dtype=bool)

@@ -31,7 +31,7 @@ def score_results(results: Mapping[int, str], questions: Questions, task: str = 
         unknown = answered[rows < 0].tolist()
         raise UserError(f"{len(unknown):,} of the results have question ids with no annotation: {examples(unknown)}")
     if len(rows) < len(questions) and not subset:
-        lacking = np.delete(questions.question_id, rows).tolist()
+        lacking = questions.take(np.delete(np.arange(len(questions)), rows)).ids()
         raise UserError(
             f"The results leave out {len(lacking):,} of the {len(questions):,} annotated questions: "
             f"{examples(lacking)}\nAdd --subset to score only those that are answered."

@@ -4,6 +4,8 @@ import re
 import unicodedata
 
 MAX_TOKENS = 14
+SHORT_ANSWER = "\nAnswer the question using a single word or phrase."
+"""What follows a question for a chat model, as in lmms-eval."""
 NO_TYPE = "none of the above"
 _TOKEN = re.compile(r"(?<=\w)'s\b|[^\W_]+(?:'(?!s\b)[^\W_]+)*")
 QUESTION_TYPES = frozenset(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unprior.eval.answers import normalise, trim
+from unprior.eval.answers import normaliser, trim
 from unprior.store.questions import Questions
 
 Metrics = dict[str, Any]
@@ -37,18 +37,18 @@ def mean_by(groups: np.ndarray, scores: np.ndarray) -> dict[str, float]:
 class VqaScorer:
     """Scores one answer for each of some questions."""
 
-    def __init__(self, questions: Questions) -> None:
-        self._questions = questions
+    def __init__(self, questions: Questions, always_normalise: bool = False) -> None:
+        self._questions, self._normalise = questions, normaliser(questions)
         self._numbers: dict[str, int] = {}
         given = questions.answers >= 0
         self._annotators = given.sum(axis=1)
         trimmed, normalised = (
             np.where(given, self._encode(questions.answer_texts.tolist(), clean)[questions.answers], -1)
-            for clean in (trim, normalise)
+            for clean in (trim, self._normalise)
         )
         unanimous = ((trimmed == trimmed[:, :1]) | ~given).all(axis=1)
         # The official scorer normalises nothing where all the annotators wrote the same.
-        self._verbatim = unanimous & (self._annotators >= FEWEST_ANNOTATORS)
+        self._verbatim = unanimous & (self._annotators >= FEWEST_ANNOTATORS) & (not always_normalise)
         self._truth = np.where(self._verbatim[:, None], trimmed, normalised)
 
     def _encode(self, answers: Sequence[str], clean: Callable[[str], str]) -> np.ndarray:
@@ -56,7 +56,7 @@ class VqaScorer:
         return np.array([numbers[answer] for answer in answers])
 
     def _matches(self, answers: Sequence[str]) -> np.ndarray:
-        predicted = np.where(self._verbatim, self._encode(answers, trim), self._encode(answers, normalise))
+        predicted = np.where(self._verbatim, self._encode(answers, trim), self._encode(answers, self._normalise))
         return (self._truth == predicted[:, None]).sum(axis=1)
 
     def scores(self, answers: Sequence[str]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`augment`: build what a recipe's dataset lacks."""
 
+from collections import Counter
 from contextlib import nullcontext
 from typing import Literal
 
@@ -9,14 +10,18 @@ from unprior.augment.shards import run_here
 from unprior.flows.cluster import connect
 from unprior.flows.plan import Plan
 from unprior.flows.recipe import Recipe
-from unprior.store.datasets import Samples
+from unprior.store.datasets import Dataset, Samples
+from unprior.store.overlap import moves
 from unprior.store.store import Store
+from unprior.userio.progress import say
 
 
-class StageReport(msgspec.Struct, frozen=True):
+class StageReport(msgspec.Struct, frozen=True, omit_defaults=True):
     version: str | None
     status: Literal["built", "cached", "planned"]
     seconds: float
+    why: str = ""
+    """Of a planned stage."""
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -33,6 +38,22 @@ def _run(plan: Plan, dask: str | None) -> None:
         from unprior.flows.flow import run_flow
 
         run_flow(plan, cluster.run if cluster else run_here)
+
+
+def _tell_of_moves(store: Store, *states: Dataset | None) -> None:
+    sides = [
+        {name: one.stages[name] for name in ("questions", "split")} for one in states if one and "split" in one.stages
+    ]
+    if (
+        len(sides) == 2
+        and sides[0]["split"].version != sides[1]["split"].version
+        and all(map(store.has, sides[0].values()))
+    ):
+        moved = Counter(moves(*map(store.corpus, sides)))
+        if each := ", ".join(f"{count:,} {move}" for move, count in moved.most_common()):
+            say(
+                f"Warning: {moved.total():,} of the earlier questions moved: {each}. Earlier runs do not compare with new ones."
+            )
 
 
 def augment(
@@ -56,12 +77,14 @@ def augment(
                 plan.check()
                 _run(plan, dask)
             plan.adopt_others()
-            store.save_dataset(dataset := plan.dataset())
+            _tell_of_moves(store, plan.earlier, dataset := plan.dataset())
+            store.save_dataset(dataset)
     stages = {
         name: StageReport(
             plan.records[name].version if name in plan.records else None,
             "built" if name in plan.built else "cached" if name in plan.records else "planned",
             round(plan.seconds[name], 3),
+            "" if name in plan.records else plan.why(name),
         )
         for name in plan.needed
     }

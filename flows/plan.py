@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+import msgspec
 import numpy as np
 
 from unprior.augment.columns import OwnStage
 from unprior.augment.features.stage import FeaturesStage
 from unprior.augment.questions.stage import QuestionsStage
+from unprior.augment.saved_datasets import HUB_DATASET, fetch_dataset
 from unprior.augment.shards import Runner, run_here
 from unprior.augment.sources import MissingFiles, NotDownloaded, Sources
 from unprior.augment.stage import Stage
@@ -30,7 +32,7 @@ from unprior.train.plugins import admitted
 from unprior.userio.errors import UserError, suggest
 from unprior.userio.files import FORMAT, digest
 from unprior.userio.progress import confirm, say
-from unprior.userio.settings import Table
+from unprior.userio.settings import Table, flatten
 from unprior.userio.sources import SourceChecksums
 
 _COUNTED = ("questions", "split", "features")
@@ -41,7 +43,7 @@ class Plan:
         """With `stage`, only that stage and what it needs. `force` runs it again, or else every stage."""
         recipe = replace(recipe, downloads=store.cache / "downloads")
         self.recipe, self.store = recipe, store
-        self._earlier = store.find_dataset(recipe.name)
+        self.earlier = store.find_dataset(recipe.name)
         self._checksums = SourceChecksums(store.cache)
         kinds: dict[str, Callable[..., Stage]] = {kind.name: kind for kind in GRAPHS[recipe.task]}
         kinds |= {name: partial(OwnStage, name, admitted[one]) for name, one in recipe.table("stages").items()}
@@ -52,7 +54,7 @@ class Plan:
         self.stages: dict[str, Stage] = {}
         for name, kind in kinds.items():
             is_forced = force and stage in (None, name)
-            pinned = self._earlier.revisions.get(name, {}) if self._earlier and not is_forced else {}
+            pinned = self.earlier.revisions.get(name, {}) if self.earlier and not is_forced else {}
             self.stages[name] = kind(recipe, Sources(recipe, self._checksums, pinned), store, is_forced)
             if unknown := set(self.stages[name].inputs) - (self.stages.keys() - {name}):
                 raise UserError(f"The stage {name} reads {min(unknown)!r}, which is not among those before it.")
@@ -88,7 +90,10 @@ class Plan:
                 if not (dry_run or yes):
                     confirm("Download and build?", "Nothing was downloaded. To agree, add --yes (YES=1 in make).")
             elif not dry_run:
-                download(str(self.recipe.url(lacking[0])), self.recipe.downloads)
+                if HUB_DATASET.fullmatch(url := str(self.recipe.url(lacking[0]))):
+                    fetch_dataset(url, self.recipe.locate(lacking[0]))
+                else:
+                    download(url, self.recipe.downloads)
             if dry_run:
                 break
             is_agreed = True
@@ -136,10 +141,34 @@ class Plan:
         stage = self.stages[name]
         if not stage.is_forced and name in self._settings and all(one in self.records for one in stage.inputs):
             with self._timing(name):
-                named = self._earlier.stages.get(name) if self._earlier else None
+                named = self.earlier.stages.get(name) if self.earlier else None
                 if record := self.store.find(self._origin(name), prefer=named):
                     self.records[name] = record
         return name in self.records
+
+    def why(self, name: str) -> str:
+        """Why a pending stage would run."""
+        stage, before = self.stages[name], self.earlier.stages.get(name) if self.earlier else None
+        if stage.is_forced:
+            return "it is forced"
+        if name not in self._settings:
+            return "its files are not downloaded yet"
+        if not before:
+            return "the dataset does not have it yet"
+        old, new = (
+            flatten(msgspec.json.decode(msgspec.json.encode(one)))
+            for one in (before.origin.settings, self._settings[name])
+        )
+        reasons = ["this release builds it differently"] * (before.origin.revision != stage.revision)
+        for key in (key for key in new | old if old.get(key) != new.get(key)):
+            is_content = len(change := f"from {old.get(key)} to {new.get(key)}") > 60
+            reasons.append(f"the content of {name}.{key} changed" if is_content else f"{name}.{key} changed {change}")
+        for one in stage.inputs:
+            if one not in self.records:
+                reasons.append(f"{one} may change")
+            elif self.records[one].version != before.origin.inputs.get(one):
+                reasons.append(f"{one} changed")
+        return "; ".join(reasons) or "its artifact is missing or damaged"
 
     def check(self) -> None:
         """All that the pending stages will need, before any long work. Users' own files come first."""
@@ -197,21 +226,21 @@ class Plan:
                 try:
                     self._settings[name] = stage.identify()
                 except (MissingFiles, NotDownloaded):
-                    if self._earlier and name in self._earlier.stages:
-                        self._settings[name] = self._earlier.stages[name].origin.settings
+                    if self.earlier and name in self.earlier.stages:
+                        self._settings[name] = self.earlier.stages[name].origin.settings
                 except UserError:
                     continue
                 self.look_up(name)
 
     def _named(self) -> list[str]:
-        return [name for name in self._earlier.stages if name in self.stages] if self._earlier else []
+        return [name for name in self.earlier.stages if name in self.stages] if self.earlier else []
 
     def samples(self) -> Samples:
         if "split" not in self.records:
             return Samples()
         counted = {name: self.records[name] for name in _COUNTED if name in self.records}
         if (
-            (earlier := self._earlier)
+            (earlier := self.earlier)
             and earlier.skip_missing == self.recipe.skip_missing
             and digest(counted) == digest({name: earlier.stages[name] for name in _COUNTED if name in earlier.stages})
         ):
@@ -224,7 +253,7 @@ class Plan:
         return Samples(train, val, test, 4 * (train + val) if "paraphrases" in self.stages else 0, left_out)
 
     def dataset(self) -> Dataset:
-        revisions = dict(self._earlier.revisions) if self._earlier else {}
+        revisions = dict(self.earlier.revisions) if self.earlier else {}
         revisions |= {name: stage.sources.used for name, stage in self.stages.items() if name in self.records}
         return Dataset(
             FORMAT,

@@ -11,8 +11,11 @@ from unprior.store.artifacts import Artifact
 from unprior.store.images import check_coverage, match_images
 from unprior.store.questions import Questions
 from unprior.userio.errors import Damaged
+from unprior.userio.files import read_json
 
 FEATURES = "features.h5"
+CHECKSUMS = "photos.json"
+"""Beside features from photos: the SHA-256 of each, by id, so that a later build can reuse its regions."""
 
 
 class Regions(NamedTuple):
@@ -78,6 +81,7 @@ class Features:
         import h5py
 
         path = artifact.path / FEATURES
+        self._checksums = artifact.path / CHECKSUMS
         with _intact(path), h5py.File(path, "r", locking=False) as file:
             self.ids: Sequence[str] = file["ids"].asstr()[:].tolist()
             self.offsets: np.ndarray = file["offsets"][:]
@@ -97,6 +101,9 @@ class Features:
     def has_boxes(self) -> bool:
         """An image from a layout without boxes has the size 0 by 0."""
         return bool(self.sizes.all())
+
+    def checksums(self) -> dict[str, str]:
+        return read_json(self._checksums, dict[str, str]) if self._checksums.exists() else {}
 
     def image(self, row: int) -> Regions:
         own = slice(self.offsets[row], self.offsets[row + 1])

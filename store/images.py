@@ -6,8 +6,10 @@ get the same version from a layout that names COCO and from one that does not.
 """
 
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ import numpy as np
 from unprior.store.questions import Questions
 from unprior.userio.errors import UserError, examples
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".avif", ".heic", ".heif")
 _GENOME = 90_000_000
 _COCO_NAME = re.compile(r"(?:^|/)COCO_[^/]*_([0-9]+)$")
 _GENOME_NAME = re.compile(r"(?:^|/)VG_100K[^/]*/([0-9]+)$")
@@ -74,6 +76,16 @@ def _tails(identifier: str) -> list[str]:
     return [image_id("/".join(parts[start:])).id for start in range(1, len(parts))]
 
 
+def _folded(identifier: str) -> str:
+    return unicodedata.normalize("NFC", identifier).casefold()
+
+
+def _source(image: ImageId) -> str:
+    if _is_number(image.id):
+        return "bare numbers" if image.bare else "Visual Genome" if _in_genome(int(image.id)) else "COCO"
+    return f"the folder {image.id.rpartition('/')[0]}" if "/" in image.id else "other names"
+
+
 def match_images(questions: Questions, ids: Sequence[str], bare: int) -> np.ndarray:
     """Each question's row among the features' `ids`, or -1. `bare` counts the ids that are bare numbers."""
     images = list(map(ImageId, questions.image_id.tolist(), questions.image_is_bare.tolist()))
@@ -90,7 +102,8 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
     """The row of each image that has one of `names`.
 
     Beyond equal ids, a bare number matches the other collection's image of that number, and a path matches one that
-    differs only by leading folders. Neither is ever a guess: a second way to read it is an error.
+    differs only by leading folders, by case, or by how accents are spelt. None is ever a guess: a second way to read
+    it is an error.
     """
     rows = {identifier: row for row, identifier in enumerate(ids)}
     all_bare = bare > 0 and bare == sum(_is_number(one) and not _in_genome(int(one)) for one in ids)
@@ -98,6 +111,25 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
     for identifier in ids:
         for tail in _tails(identifier):
             by_tail[tail].append(identifier)
+
+    @cache
+    def loosely() -> tuple[dict[str, list[str]], set[str]]:
+        """The ids under each folded tail of their paths, and the names of their folders."""
+        found = defaultdict(list)
+        for identifier in ids:
+            for tail in dict.fromkeys([_folded(identifier), *_tails(_folded(identifier))]):
+                found[tail].append(identifier)
+        return found, {folder for one in ids for folder in _folded(one).split("/")[:-1]}
+
+    def loose(name: str) -> list[str]:
+        """A leading folder is dropped only if the features have none of that name: train/1 is not val/1."""
+        (known, folders), parts = loosely(), _folded(name).split("/")
+        for start, tail in enumerate([_folded(name), *_tails(_folded(name))]):
+            if start and parts[start - 1] in folders:
+                break
+            if free := [one for one in known.get(tail, ()) if one not in asked]:
+                return free
+        return []
 
     def candidates(image: ImageId) -> list[str]:
         exact = [image.id] if image.id in rows else []
@@ -107,7 +139,9 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
                 return [*exact, twin]
             if bare and not exact and _in_genome(int(image.id)) and (all_bare or twin in asked):
                 return [twin]
-        return exact or by_tail.get(image.id) or [tail for tail in _tails(image.id) if tail in rows][:1]
+        return (
+            exact or by_tail.get(image.id) or [tail for tail in _tails(image.id) if tail in rows][:1] or loose(image.id)
+        )
 
     asked = {image.id for image in names}
     found: dict[ImageId, int] = {}
@@ -133,9 +167,12 @@ def check_coverage(questions: Questions, rows: np.ndarray, ids: Sequence[str], s
     """Raise if any of `questions` has no row among the features; with `skip_missing`, only if none has one."""
     if (rows < 0).all() if skip_missing else (rows < 0).any():
         lacking = sorted(set(questions.image[rows < 0].tolist()))
+        images = set(map(ImageId, questions.image_id[rows < 0].tolist(), questions.image_is_bare[rows < 0].tolist()))
+        sources = [f"{name}: {count:,}" for name, count in Counter(map(_source, sorted(images))).most_common()]
         raise UserError(
             f"No features for {len(lacking):,} of the images ({int((rows < 0).sum()):,} of {len(rows):,} questions): "
-            f"{examples(lacking)}\nThe features' ids look like: {examples(ids, 3)}\n"
+            f"{examples(lacking)}\nBy source: {examples(sources)}\n"
+            f"The features' ids look like: {examples(ids, 3)}\n"
             "Add the missing images under [features]"
             + ("." if (rows < 0).all() else ", or leave their questions out with --set features.missing=skip.")
         )

@@ -1,7 +1,7 @@
 """The table that the `questions` stage stores, and the `split` column that goes with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -37,6 +37,10 @@ class Questions:
     """The list of the recipe that named the question's file: train, val or test."""
     answer_texts: np.ndarray
     """The distinct answers, sorted; for counting, each from 0 to the maximum. It has no row for each question."""
+    source_id: np.ndarray = field(default_factory=lambda: texts([]))
+    """An id as it was written, where that was text. This column and the next are stored only where they say something."""
+    matching: np.ndarray = field(default_factory=lambda: texts([]))
+    """["exact"] if answers are compared as they are written. It has no row for each question."""
 
     def __len__(self) -> int:
         return len(self.question_id)
@@ -45,12 +49,23 @@ class Questions:
     def has_answers(self) -> bool:
         return len(self) > 0 and bool((self.answers[:, 0] >= 0).all())
 
+    def ids(self) -> list[int | str]:
+        """The ids as they came, for whatever leaves the store."""
+        written = self.source_id.tolist() or [""] * len(self)
+        return [text or number for text, number in zip(written, self.question_id.tolist(), strict=True)]
+
+    def with_exact_answers(self) -> Self:
+        return replace(self, matching=texts(["exact"]))
+
+    def _stored(self) -> dict[str, np.ndarray]:
+        return {name: one for name, one in vars(self).items() if len(one) or name not in ("source_id", "matching")}
+
     def take(self, rows: np.ndarray) -> Self:
-        names = [field.name for field in fields(self) if field.name != "answer_texts"]
-        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+        stored = self._stored().items()
+        return replace(self, **{name: one[rows] for name, one in stored if name not in ("answer_texts", "matching")})
 
     def write(self, folder: Path) -> None:
-        write_table(folder, {field.name: getattr(self, field.name) for field in fields(self)})
+        write_table(folder, self._stored())
 
     @classmethod
     def read(cls, folder: Path) -> Self:

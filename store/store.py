@@ -158,7 +158,7 @@ class Store:
         return sorted(path.stem for path in self.root.glob("datasets/[!.]*.json"))
 
     def dataset(self, name: str | None = None) -> Dataset:
-        """The dataset of that name; by default, the one last built or pulled."""
+        """The dataset of that name; by default, the one last built or pulled. NAME@N is its Nth state."""
         names = self.dataset_names()
         if not names:
             raise UserError(f"The store {self.root} has no dataset. Build one with `make augment`, or try `make demo`.")
@@ -167,9 +167,21 @@ class Store:
                 raise UserError(f"Name a dataset: {', '.join(names)}.")
             name = last.read_text("utf-8", "replace")
             say(f"dataset: {name} (the last one built or pulled)")
+        name, marked, number = name.partition("@")
         if name not in names:
             raise UserError(f"The store {self.root} has no dataset {name!r}. {suggest(name, names)}")
-        return read_versioned(self.root / "datasets" / f"{name}.json", Dataset)
+        states = self.states(name)
+        if marked and number not in map(str, states):
+            raise UserError(
+                f"{name!r} has no state {number!r}. It has {', '.join(map(str, states))}; see `unprior ls`."
+            )
+        return read_versioned(states[int(number) if marked else max(states)], Dataset)
+
+    def states(self, name: str) -> dict[int, Path]:
+        """The file of each state of a dataset, by its number. The last is the current one."""
+        history = self.root / "datasets" / "history" / name
+        earlier = {int(path.stem): path for path in sorted(history.glob("[0-9]*.json")) if path.stem.isdigit()}
+        return earlier | {max(earlier, default=0) + 1: self.root / "datasets" / f"{name}.json"}
 
     def find_dataset(self, name: str) -> Dataset | None:
         """None if the name is free, or its file is damaged."""
@@ -185,9 +197,7 @@ class Store:
             harmless = [OSError] * bool(current and not current.differences(dataset))
             with suppress(*harmless), locks.exclusive(self.root / ".locks" / "datasets"):
                 if (earlier := self.find_dataset(dataset.name)) and digest(earlier) != digest(dataset):
-                    history = folder / "history" / dataset.name
-                    numbers = [int(path.stem) for path in history.glob("[0-9]*.json") if path.stem.isdigit()]
-                    write_json(history / f"{max(numbers, default=0) + 1:04}.json", earlier)
+                    write_json(folder / "history" / dataset.name / f"{max(self.states(dataset.name)):04}.json", earlier)
                 write_json(folder / f"{dataset.name}.json", dataset)
         with suppress(OSError):
             write_bytes(folder / "last", dataset.name.encode())

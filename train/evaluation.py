@@ -1,15 +1,17 @@
 """Evaluating a run: from its saved predictions where it has them, which needs no torch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from unprior.eval.official import write_results
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import SCORERS
 from unprior.eval.vqa import Metrics
+from unprior.store.artifacts import Record
 from unprior.store.card import read_card
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
+from unprior.store.overlap import overlap
 from unprior.store.questions import Questions
 from unprior.store.runs import RunRecord, read_finished_run
 from unprior.store.store import Store
@@ -17,12 +19,17 @@ from unprior.store.tables import rows_of
 from unprior.train.config import stages_of
 from unprior.userio.errors import UserError
 from unprior.userio.files import write_json
-from unprior.userio.progress import progress
+from unprior.userio.progress import progress, say
+from unprior.userio.settings import Table
 
 
-def write_split_results(run: Path, split: str, predictions: Predictions, vocabulary: list[str]) -> Path:
+def write_split_results(
+    run: Path, split: str, predictions: Predictions, vocabulary: list[str], questions: Questions | None = None
+) -> Path:
     path = run / f"results_{split}.json"
-    write_results(path, predictions.question_id.tolist(), predictions.answers(vocabulary))
+    write_results(
+        path, questions.ids() if questions else predictions.question_id.tolist(), predictions.answers(vocabulary)
+    )
     return path
 
 
@@ -40,8 +47,9 @@ def evaluate(
         questions = questions.take(rows_of(predictions.question_id, questions.question_id))
     else:
         questions, predictions = _predict(store, run, record, split, dataset)
+    warn_of_overlap(store, record, questions)
     vocabulary = read_card(run).answers
-    path, answers = write_split_results(run, name, predictions, vocabulary), predictions.answers(vocabulary)
+    path, answers = write_split_results(run, name, predictions, vocabulary, questions), predictions.answers(vocabulary)
     metrics = SCORERS[record.task](questions).metrics(answers, predictions.value) if questions.has_answers else None
     if dataset:
         predictions.save(Predictions.path(run, name))
@@ -51,8 +59,38 @@ def evaluate(
     return path, metrics
 
 
+def warn_of_overlap(store: Store, record: RunRecord, questions: Questions) -> None:
+    if all(store.has(record.stages[stage]) for stage in stages_of(())):  # a run may come without its store
+        own = store.corpus({stage: record.stages[stage] for stage in stages_of(())})
+        shared = overlap(own.questions.take(own.rows("train", *["val"] * record.settings["use_val"])), questions)
+        if shared.images:
+            say(
+                f"Warning: the run trained on {shared.images:,} of these {len(set(questions.image_id.tolist())):,} "
+                f"images, going by their names, and on {shared.questions:,} of these {len(questions):,} questions."
+            )
+
+
+def _check_features(own: Table, other: Table, name: str) -> None:
+    """Of imported features, only the width is known."""
+    if "photos" in own and "photos" in other:
+        keys = sorted((own.keys() | other.keys()) - {"photos", "bad_rows", "precision"})
+        if changed := [
+            f"{key} is {other.get(key)}, not {own.get(key)}" for key in keys if own.get(key) != other.get(key)
+        ]:
+            raise UserError(
+                f"The features of {name!r} were made with other settings than the run's: {'; '.join(changed)}.\n"
+                "Build that dataset with the run's [features]."
+            )
+    elif "photos" in own or "photos" in other:
+        say("Warning: one side's features are imported, so nothing shows that the same encoder made both.")
+
+
 def open_for_prediction(
-    store: Store, record: RunRecord, reads: Iterable[str], dataset: Dataset | None = None
+    store: Store,
+    record: RunRecord,
+    reads: Iterable[str],
+    dataset: Dataset | None = None,
+    more: Mapping[str, Record] | None = None,
 ) -> Corpus:
     """What a trained model reads of each question: from the run's own versions, or from `dataset`."""
     stages = {
@@ -65,12 +103,14 @@ def open_for_prediction(
         if dataset.task != record.task:
             raise UserError(f"The run is a {record.task} run, and {dataset.name!r} is a {dataset.task} dataset.")
         own, stages = stages, dataset.require(dataset.with_coverage(list(stages)), f"evaluating {record.model}")
+        if "features" in own:
+            _check_features(own["features"].origin.settings, stages["features"].origin.settings, dataset.name)
         for stage in own.keys() - {*stages_of(()), "features"}:
             if stages[stage].origin.settings != own[stage].origin.settings:
                 raise UserError(
                     f"The {stage} of {dataset.name!r} come from another encoder or other settings than the run's."
                 )
-    return store.corpus(stages, (dataset or record).skip_missing, thorough=True)
+    return store.corpus({**stages, **(more or {})}, (dataset or record).skip_missing, thorough=True)
 
 
 def _predict(

@@ -66,6 +66,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.questions)
 
+    def reword(self, texts: Sequence[str], words: Sequence[str], columns: Mapping[str, Column]) -> None:
+        """Ask other texts in the questions' place, with the columns that go with those."""
+        self._arrays |= {"tokens": encode(texts, words)} | column_arrays(columns, words)
+
     def gather(self, rows: np.ndarray) -> Arrays:
         return {name: array[rows] for name, array in self._arrays.items()} | self.images.gather(self.image_rows[rows])
 

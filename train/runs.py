@@ -16,6 +16,7 @@ from unprior.store import locks
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.runs import (
+    CHECKSUMS_FILE,
     METRICS_FILE,
     RETIRED_FILE,
     RUN_FILE,
@@ -70,10 +71,13 @@ def train(
                 set_aside(folder)
         for stage in record.stages.values():
             store.open(stage)
-        if not (folder / RETIRED_FILE).exists():
+        if _is_shorter(folder, record) and processes.writes:
+            with _claimed(folder):
+                _reopen(folder, record)
+        if not (folder / RETIRED_FILE).exists() and not _is_shorter(folder, record):
             _check_folder(folder, record)
         store.remember_run(folder)
-        if is_finished(folder):
+        if is_finished(folder) and not _is_shorter(folder, record):
             read_finished_run(folder)
             say(f"{folder} is already trained.")
         else:
@@ -93,6 +97,28 @@ def _claimed(folder: Path) -> Iterator[None]:
             if re.fullmatch(r"\.[0-9a-f]{32}\..+", leftover.name):
                 leftover.unlink()
         yield
+
+
+def _is_shorter(folder: Path, record: RunRecord) -> bool:
+    """Whether the folder holds this very training, with fewer epochs."""
+    if not (folder / RUN_FILE).exists() or not (folder / "resume.safetensors").exists():
+        return False
+    held, epochs = read_run(folder), record.settings["epochs"]
+    longer = msgspec.structs.replace(held, settings=held.settings | {"epochs": epochs})
+    return held.settings["epochs"] < epochs and not longer.differences(record)
+
+
+def _reopen(folder: Path, record: RunRecord) -> None:
+    """What described the shorter run goes, its metrics first, which mark it as finished."""
+    for pattern in (METRICS_FILE, CHECKSUMS_FILE, "metrics_*.json", "results_*.json", "predictions_*.safetensors"):
+        for path in folder.glob(pattern):
+            path.unlink()
+    write_json(folder / RUN_FILE, record)
+    differs = " The cosine schedule starts to follow the new length, so it will differ from a run of that length."
+    say(
+        f"Training {folder} on to {record.settings['epochs']} epochs."
+        + differs * (record.settings.get("schedule") == "cosine")
+    )
 
 
 def _check_folder(folder: Path, record: RunRecord) -> None:
@@ -129,7 +155,7 @@ def _train(corpus: Corpus, config: Config, record: RunRecord, folder: Path, proc
                 scored = SCORERS[config.task](examples.questions).metrics(answers, predictions.value)
                 history[kept.epoch - 1] = kept = msgspec.structs.replace(kept, **{split: scored})
             if split == "test":
-                write_split_results(folder, split, predictions, predictor.card.answers)
+                write_split_results(folder, split, predictions, predictor.card.answers, test)
 
     metrics: Metrics = {"epoch": kept.epoch, "val": kept.val, "test": kept.test, "last": history[-1].test}
     metrics |= {"best_on_test": None, "best_on_test_epoch": None}

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from unprior.eval.answers import normalise
+from unprior.eval.answers import normaliser
 from unprior.eval.prior import spellings
 from unprior.eval.vqa import min3_score, official_score
 from unprior.store.questions import Questions
@@ -58,12 +58,13 @@ class VqaAnswers(AnswerSettings, frozen=True):
 
     def vocabulary(self, train: Questions) -> list[str]:
         """The normalised majority answers that are frequent enough, each in its commonest spelling."""
-        counts, spelling = Counter(map(normalise, train.answer.tolist())), spellings(train)
+        counts, spelling = Counter(map(normaliser(train), train.answer.tolist())), spellings(train)
         if not (frequent := sorted(answer for answer, count in counts.items() if count >= self.min_answer_count)):
             raise UserError(f"No training answer occurs {self.min_answer_count} times. Lower min_answer_count.")
         return [spelling[answer] for answer in frequent]
 
     def encode(self, questions: Questions, vocabulary: list[str]) -> Targets:
+        normalise = normaliser(questions)
         number = {normalise(answer): index for index, answer in enumerate(vocabulary)}
 
         def classes_of(answers: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ The names below are the Python API; see docs/python.md. Each is imported on firs
 """
 
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from unprior import moves as moves
@@ -13,6 +14,9 @@ __version__ = "0.1.0"
 _MODULES = {
     "api": ("open_dataset", "QuestionDataset", "ddg_loss"),
     "paraphrasing": ("paraphrase", "objections"),
+    "pipeline": ("augment", "train", "evaluate"),
+    "scoring": ("score",),
+    "auditing.subjects": ("audit",),
     "asking": ("load_run", "Run", "Answer"),
     "augment.columns": ("ColumnStage",),
     "userio.settings": ("StageSettings",),
@@ -33,3 +37,14 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(import_module(f"unprior.{module}"), name)
     raise AttributeError(f"module 'unprior' has no attribute {name!r}")
+
+
+class _Command(ModuleType):
+    """`unprior.augment` and `unprior.train` are packages, and can also be called."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return __getattr__(self.__name__.rpartition(".")[2])(*arguments, **options)
+
+
+for _name in ("augment", "train"):
+    import_module(f"unprior.{_name}").__class__ = _Command

@@ -1,6 +1,6 @@
 """Asking a trained model about a photo, or about an image of its dataset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from unprior.eval.text import tokenise
 from unprior.store.columns import KINDS, Column
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from unprior.augment.features.encoders.base import PhotoEncoder
     from unprior.augment.hub import ModelFiles
     from unprior.augment.text.encoder import SentenceEncoder
+
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -115,11 +118,11 @@ class Run:
             )
         return self._features.image(row)
 
-    def _columns(self, question: str) -> dict[str, Column]:
-        """What the model reads of a question that no stage has seen."""
+    def columns(self, questions: Sequence[str]) -> dict[str, Column]:
+        """What the model reads of questions that no stage has seen."""
         makers: dict[str, Callable[[], Column]] = {
-            "questions": lambda: Column(KINDS["text"], texts([question])),
-            "sentences": lambda: Column(KINDS["vector"], self._encoder([question]).astype(np.float16)),
+            "questions": lambda: Column(KINDS["text"], texts(questions)),
+            "sentences": lambda: Column(KINDS["vector"], self._encoder(questions).astype(np.float16)),
         }
         found = {}
         for stage in (name.partition(".")[0] for name in self.predictor.reads):
@@ -131,39 +134,63 @@ class Run:
                 found[f"{stage}.{next(iter(declared.columns))}"] = makers[stage]()
         return found
 
-    def predict(self, image: Any, question: str) -> Answer:
-        """`image` is a photo's path, a PIL image, or the id of an image of the run's dataset."""
-        if not isinstance(question, str):
-            raise UserError(f"The question is a {type(question).__name__}, not text.")
-        with self._store.in_use():
-            card, regions = self.predictor.card, self._regions(image)
-        boxes = (regions.boxes / np.tile(np.maximum(regions.size, 1), 2)).clip(0, 1)
+    def predict(self, image: Any, question: Any) -> Any:
+        """`image` is a photo's path, a PIL image, or the id of an image of the run's dataset. Returns an `Answer`.
 
-        def batch(values: Any, kind: torch.dtype = torch.float32) -> torch.Tensor:
-            return torch.tensor(np.array(values), dtype=kind, device=self.predictor.device)[None]
+        A list of questions gives a list of answers. It takes a list of as many images, or one image for all.
+        """
+        if not isinstance(question, list | tuple):
+            return self.predict([image], [question])[0]
+        images = list(image) if isinstance(image, list | tuple) else [image] * len(question)
+        if len(images) != len(question):
+            raise UserError(f"There are {len(images):,} images for {len(question):,} questions.")
+        if wrong := [one for one in question if not isinstance(one, str)]:
+            raise UserError(f"The question is a {type(wrong[0]).__name__}, not text.")
+        answers = []
+        for start in range(0, len(images), _BATCH):
+            part = images[start : start + _BATCH]
+            with self._store.in_use():
+                regions = {key: self._regions(one) for key, one in {id(one): one for one in part}.items()}
+            answers += self._answers([regions[id(one)] for one in part], question[start : start + _BATCH])
+        return answers
 
-        columns = self._columns(question)
-        tensors = sent(staged(column_arrays(columns, card.words), self.predictor.device), self.predictor.device)
-        tokens, ids = batch(encode([question], card.words)[0], torch.long), batch(0, torch.long)
+    def _answers(self, images: Sequence[Regions], questions: Sequence[str]) -> list[Answer]:
+        card, device = self.predictor.card, self.predictor.device
+        boxes = [(one.boxes / np.tile(np.maximum(one.size, 1), 2)).clip(0, 1) for one in images]
+
+        def batch(values: Iterable[Any], kind: torch.dtype = torch.float32) -> torch.Tensor:
+            return pad_sequence([torch.tensor(np.array(one), dtype=kind) for one in values], batch_first=True).to(
+                device
+            )
+
+        columns = self.columns(questions)
+        tensors = sent(staged(column_arrays(columns, card.words), device), device)
+        tokens, mask = (
+            batch(encode(questions, card.words), torch.long),
+            batch((np.ones(len(one)) for one in boxes), torch.bool),
+        )
         output = self.predictor.output(
-            Images(batch(regions.features), batch(boxes), batch([True] * len(boxes), torch.bool)),
-            Texts(tokens, ids, columns=batched(tensors, columns)),
+            Images(batch(one.features for one in images), batch(boxes), mask),
+            Texts(tokens, torch.zeros_like(tokens[:, 0]), columns=batched(tensors, columns)),
         )
-        shares, best = output.logits[0].softmax(dim=0).topk(min(TOP_ANSWERS, len(card.answers)))
-        top = [(card.answers[index], share) for index, share in zip(best.tolist(), shares.tolist(), strict=True)]
-        return Answer(
-            top[0][0],
-            top if output.value is None else [],
-            None if output.value is None else output.value.item(),
-            boxes.tolist() if all(regions.size) else [],
-            [] if output.region_scores is None else output.region_scores[0].tolist(),
-            regions.size,
-            [
-                word
-                for word in tokenise(question)
-                if word not in card.words and ("vectors" in self.record.stages or not columns)
-            ],
-        )
+        shares, best = output.logits.softmax(dim=1).topk(min(TOP_ANSWERS, len(card.answers)))
+        reads_words, answers = "vectors" in self.record.stages or not columns, []
+        for row, (image, question) in enumerate(zip(images, questions, strict=True)):
+            top = [
+                (card.answers[one], share) for one, share in zip(best[row].tolist(), shares[row].tolist(), strict=True)
+            ]
+            answers.append(
+                Answer(
+                    top[0][0],
+                    top if output.value is None else [],
+                    None if output.value is None else output.value[row].item(),
+                    boxes[row].tolist() if all(image.size) else [],
+                    [] if output.region_scores is None else output.region_scores[row, : len(boxes[row])].tolist(),
+                    image.size,
+                    [word for word in tokenise(question) if word not in card.words and reads_words],
+                )
+            )
+        return answers
 
 
 def load_run(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from cyclopts import App, CycloptsError, Parameter
 
 from unprior import __version__
-from unprior.commands import building, looking, sharing, training
+from unprior.commands import auditing, building, looking, sharing, training
 from unprior.userio.errors import NO_ROOM, Damaged, UserError
 from unprior.userio.progress import say
 
@@ -25,15 +25,16 @@ app = App(
 
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
     *(building.demo, building.augment, training.train, training.evaluate, training.score, training.sweep),
-    training.compare,
-    *(looking.ls, looking.show, looking.report, looking.ask),
+    *(training.compare, auditing.audit),
+    *(looking.ls, looking.show, looking.diff, looking.report, looking.ask),
     *(sharing.push, sharing.pull, sharing.verify, sharing.gc, sharing.export),
 )
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, name=_command.__name__.replace("evaluate", "eval"), sort_key=_order)
 
 _PIPELINE = (
-    "prefect prefect_dask transformers sentence_transformers huggingface_hub ctranslate2 nltk PIL pyarrow pybase64"
+    "prefect prefect_dask transformers sentence_transformers huggingface_hub ctranslate2 nltk PIL pyarrow pybase64 "
+    "datasets openpyxl pillow_heif"
 )
 
 

@@ -1,10 +1,25 @@
 """`ls` and `show`: what the store holds, and a dataset's rows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from unprior.store.datasets import Dataset
 from unprior.store.store import Store
+from unprior.userio.errors import Damaged
+
+
+def _states(store: Store, name: str) -> list[dict[str, Any]]:
+    """From the first to the current one, each with what changed."""
+    found: list[dict[str, Any]] = []
+    before = None
+    for number in store.states(name):
+        with suppress(Damaged):
+            state = store.dataset(f"{name}@{number}")
+            changed = state.differences(before) if before else []
+            found.append({"name": f"{name}@{number}", "samples": state.samples, "changed": changed})
+            before = state
+    return found
 
 
 def contents(store: Store) -> dict[str, list[dict[str, Any]]]:
@@ -18,6 +33,7 @@ def contents(store: Store) -> dict[str, list[dict[str, Any]]]:
                 "stages": versions[one.name],
                 "samples": one.samples,
                 "note": one.remarks,
+                "states": _states(store, one.name),
             }
             for one in datasets
         ],
@@ -50,13 +66,13 @@ def rows(
     shown = (corpus.rows(split) if split else np.arange(len(questions)))[:limit]
     records = [
         {
-            "question_id": int(questions.question_id[row]),
+            "question_id": identifier,
             "image": as_written(questions.image[row]),
             "split": corpus.split[row],
             "question": questions.question[row],
             "answer": questions.answer[row] if questions.answers[row, 0] >= 0 else None,
         }
-        for row in shown
+        for row, identifier in zip(shown, questions.take(shown).ids(), strict=True)
     ]
     taken = {"image", "split", "question", "answer"}
     for stage in dataset.listed:

@@ -23,16 +23,16 @@ _FOLDERS = {
     "augment.layouts": {"augment.features.layouts": "base hdf5 mio per_image recognition tsv zarr_groups"},
     "augment.paraphrasing": {"augment.paraphrases": "english everyday guard lexicons reading:rules swaps wordnet"},
     "augment.readers": {
-        "augment.questions": "ids questions:entries",
+        "augment.questions": "ids questions:cells questions:entries",
         "augment.features": "photos",
-        "userio": "pickles tables",
+        "userio": "pickles tables tables:headers tables:sheets",
     },
     "flows": {
         "augment": "sources stage",
         "flows": "count_stages:graph ddg_stages:graph input_stages:graph sweeping:trials",
     },
     "": {"": "api:paraphrasing"},
-    "eval": {"eval": "official"},
+    "eval": {"eval": "official", "augment.questions": "official:results"},
     "export": {"export": "exporting:formats samples"},
 }
 """For each old folder and each new one, the modules that went there, as `old:new` if they took another name."""

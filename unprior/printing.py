@@ -27,16 +27,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print(as_text([header, *([cell(value) for value in row] for row in rows)]))
 
 
-def _print_title(title: str, note: str) -> None:
+def print_title(title: str, note: str) -> None:
     print("", *map(printable, filter(None, (title, note))), "", sep="\n")
 
 
 def print_report(report: "Report") -> None:
-    _print_title(f"Dataset {report.dataset}", report.note)
+    print_title(f"Dataset {report.dataset}", report.note)
     print_table(
         ("stage", "status", "version", "seconds"),
         [(name, stage.status, stage.version, stage.seconds) for name, stage in report.stages.items()],
     )
+    if reasons := [f"{name}: {stage.why}" for name, stage in report.stages.items() if stage.why]:
+        print("", *map(printable, reasons), sep="\n")
     if rows := report.samples.rows([name for name, stage in report.stages.items() if stage.version]):
         print()
         print_table(("samples", "count"), rows)
@@ -57,7 +59,7 @@ def print_by_count(metrics: Mapping[str, Any] | None) -> None:
 
 
 def print_training(run: object, metrics: Mapping[str, Any], note: str) -> None:
-    _print_title(f"Run {run}", note)
+    print_title(f"Run {run}", note)
     print_metrics(
         {
             f"val, epoch {metrics['epoch']} (kept)": metrics["val"],
@@ -95,6 +97,13 @@ def print_contents(root: object, datasets: Sequence[Mapping[str, Any]], artifact
             for one in datasets
         ],
     )
+    if states := [state for one in datasets if len(one["states"]) > 1 for state in one["states"]]:
+        print()
+        rows = [
+            (one["name"], *(getattr(one["samples"], size) for size in sizes), " ".join(one["changed"]))
+            for one in states
+        ]
+        print_table(("state", *sizes, "changed"), rows)
     for one in datasets:
         if one["note"]:
             print(printable(f"{one['name']}: {one['note']}"))

@@ -24,6 +24,8 @@ class Member:
 
     path: Path
     inner: str | None = None
+    encoding: str | None = None
+    """None is UTF-8, for a kind of file whose encoding the user cannot name."""
 
     def __str__(self) -> str:
         return f"{self.path} ({self.inner})" if self.inner else str(self.path)
@@ -79,11 +81,21 @@ class Member:
             return stream.read()
 
     def text(self, longest_line: int | None = None) -> str:
+        encoding = self.encoding or "utf-8"
+        advice = "Save it as UTF-8" + (
+            ', or name its encoding: { path = "...", encoding = "cp1252" } in a recipe, or --encoding. '
+            'Excel\'s "CSV" is cp1252 in Western languages, and its "Unicode text" is utf-16'
+        ) * bool(self.encoding)
         try:
-            return self.read(longest_line=longest_line).decode("utf-8-sig")
+            text = self.read(longest_line=longest_line).decode(encoding).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+        except LookupError:
+            raise UserError(f"{self}: no text encoding is named {encoding!r}. Try cp1252 or utf-16.") from None
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
-            raise UserError(f"{self}, line {line}: not UTF-8 text. Save the file with the UTF-8 encoding.") from None
+            raise UserError(f"{self}, line {line}: not {encoding.upper()} text. {advice}.") from None
+        if "\0" in text[:2] or text.startswith(("ï»¿", "ÿþ")):
+            raise UserError(f"{self}, line 1: not {encoding.upper()} text. {advice}.")
+        return text
 
     def size(self) -> int:
         """The content's length in bytes; for gzip, which does not record it, the file's."""

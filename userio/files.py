@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +56,17 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path, is_file: bool = False) -> Iterator[Path]:
+    """Like `replacing`, for a folder or a file that must not be there yet. An empty folder may be."""
+    if path.exists() and (is_file or not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"{path} already exists. Remove it, or choose another name.")
+    path.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=path.absolute().parent) as work:
+        yield Path(work, "out")
+        Path(work, "out").rename(path.absolute())
 
 
 def write_bytes(path: Path, content: bytes) -> None:

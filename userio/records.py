@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -13,31 +13,58 @@ from unprior.userio.errors import UserError
 T = TypeVar("T")
 
 
-class _Wrapped(msgspec.Struct):
-    data_type: object = None
-    questions: list[msgspec.Raw] | None = None
-    annotations: list[msgspec.Raw] | None = None
+_LISTS = ("questions", "annotations", "data")
+_ANY = list[msgspec.Raw] | dict[str, msgspec.Raw]
 
 
 class JsonRecords:
-    """A bare list of records, as in VQA-CP, or VQA v2's object around one. Records are decoded one at a time."""
+    """A list of records: bare, under a key as in VQA v2, by id as in GQA, or one on each line as in POPE.
+
+    Records are decoded one at a time.
+    """
 
     def __init__(self, member: Member) -> None:
-        self.member = member
+        self.member, self.is_coco = member, False
+        self._keys: list[str] = []
         content = member.text().encode()
         try:
             with limits.nesting(member):
-                document = msgspec.json.decode(content, type=list[msgspec.Raw] | _Wrapped)
+                self.lists = [records for records in self._lists(content) if records]
         except msgspec.DecodeError as error:
             byte = re.search(r"\(byte (\d+)\)", str(error))
             line = content.count(b"\n", 0, int(byte[1]) if byte else None) + 1
-            raise UserError(f"{member}, line {line}: {error}. (One record a line is named .jsonl.)") from None
+            raise UserError(f"{member}, line {line}: {error}.") from None
+
+    @property
+    def is_keyed(self) -> bool:
+        return bool(self._keys)
+
+    def _lists(self, content: bytes) -> list[list[msgspec.Raw]]:
+        if re.match(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{", content):
+            return [[msgspec.Raw(line) for line in content.splitlines() if line.strip()]]
+        document: Any = msgspec.json.decode(content, type=_ANY)
         if isinstance(document, list):
-            document = _Wrapped(questions=document)
-        if document.questions is None and document.annotations is None:
-            raise UserError(f'{member}: expected a list of records, or an object with "questions" or "annotations".')
-        self.is_coco = document.data_type == "mscoco"
-        self.lists = [records for records in (document.questions, document.annotations) if records]
+            return [document]
+        self.is_coco = bytes(document.get("data_type", b"")) == b'"mscoco"'
+        lists = {key: msgspec.json.decode(document[key], type=list[msgspec.Raw]) for key in _LISTS if key in document}
+        if lists.keys() - {"data"} or lists.get("data"):
+            return list(lists.values())
+        if lists or not document or any(bytes(memoryview(one)[:1]) == b"[" for one in document.values()):
+            raise UserError(
+                f"{self.member}: expected a list of records, an object that has one under {', '.join(_LISTS)}, "
+                "or an object from ids to records."
+            )
+        self._keys = list(document)
+        return [list(document.values())]
+
+    def records(self, records: Sequence[msgspec.Raw]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each record, with its place. Where ids are the keys, a bare value is an answer."""
+        if not self._keys:
+            return ((f"record {number}", one) for number, one in self.decode(records, dict[str, Any]))
+        return (
+            (f"key {key!r}", {"question_id": key} | (one if isinstance(one, dict) else {"answer": one}))
+            for key, (_, one) in zip(self._keys, self.decode(records, object), strict=True)
+        )
 
     def decode(self, records: Sequence[msgspec.Raw], kind: type[T]) -> Iterator[tuple[int, T]]:
         """Each record, with its number from 1."""

@@ -45,16 +45,20 @@ class SourceFile(Settings, frozen=True):
     path: str
     source: Literal["coco", "vg"] | None = None
     sha256: str | None = None
+    encoding: str = "utf-8"
 
 
-Files = str | tuple[str | SourceFile, ...]
+Files = str | SourceFile | tuple[str | SourceFile, ...]
 
 
-def source_files(entries: Files) -> list[SourceFile]:
+def source_files(entries: Files | SourceFile) -> list[SourceFile]:
     """A checksum moves to the end of the path, where settings that are plain text have theirs too."""
-    listed = (entries,) if isinstance(entries, str) else entries
+    listed = (entries,) if isinstance(entries, str | SourceFile) else entries
     files = [SourceFile(entry) if isinstance(entry, str) else entry for entry in listed]
-    return [SourceFile(file.path + f"#sha256={file.sha256}" * bool(file.sha256), file.source) for file in files]
+    return [
+        msgspec.structs.replace(file, path=file.path + f"#sha256={file.sha256}" * bool(file.sha256), sha256=None)
+        for file in files
+    ]
 
 
 S = TypeVar("S", bound=Settings)

@@ -14,11 +14,11 @@ from unprior.augment.features.shards import Found, Shard, checked, join_shards, 
 from unprior.augment.hub import ModelFiles
 from unprior.augment.shards import Advance, Job, Runner, run_here
 from unprior.store.artifacts import Artifact, Statistics
-from unprior.store.features import Features
+from unprior.store.features import CHECKSUMS, Features
 from unprior.store.images import ImageId, image_id
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
-from unprior.userio.files import digest, read_json, write_json
+from unprior.userio.files import digest, write_json
 from unprior.userio.progress import progress, say
 from unprior.userio.settings import SourceFile
 
@@ -27,15 +27,13 @@ if TYPE_CHECKING:
 
 PHOTOS_IN_A_SHARD = 64
 _MOST_NAMED = 50
-CHECKSUMS = "photos.json"
-"""Beside the features: the SHA-256 of each photo, by id, so that a later build can reuse its regions."""
 
 
-def find_photos(folders: Sequence[SourceFile]) -> dict[ImageId, Member]:
+def find_photos(folders: Sequence[SourceFile], cache: Path | None = None) -> dict[ImageId, Member]:
     """Every photo in the folders and zips, sorted by id."""
     photos: dict[str, tuple[ImageId, Member]] = {}
     for folder in folders:
-        for name, member in list_photos(Path(folder.path)).items():
+        for name, member in list_photos(Path(folder.path), cache).items():
             image = image_id(name, folder.source)
             if image.id in photos:
                 raise repeated_image(image.id, photos[image.id][1], member)
@@ -43,8 +41,10 @@ def find_photos(folders: Sequence[SourceFile]) -> dict[ImageId, Member]:
     return dict(photos[identifier] for identifier in sorted(photos))
 
 
-def check_photos(photos: Iterable[Member]) -> None:
-    """Name every photo whose header is broken."""
+def check_photos(
+    photos: Iterable[Member], advice: str = "To leave out such photos, set features.bad_rows=skip."
+) -> None:
+    """Name every photo that is broken."""
     faults = []
     for photo in photos:
         try:
@@ -53,9 +53,7 @@ def check_photos(photos: Iterable[Member]) -> None:
             faults.append(str(error))
     if faults:
         more = [f"... and {len(faults) - _MOST_NAMED:,} more."] * (len(faults) > _MOST_NAMED)
-        raise UserError(
-            "\n".join([*faults[:_MOST_NAMED], *more, "To leave out such photos, set features.bad_rows=skip."])
-        )
+        raise UserError("\n".join([*faults[:_MOST_NAMED], *more, advice]).rstrip())
 
 
 @dataclass(frozen=True)
@@ -87,9 +85,9 @@ def _checksum(photo: Member) -> str:
 def _known(earlier: Iterable[Path]) -> dict[str, tuple[Features, int]]:
     """Where the regions of the photo with each checksum are."""
     known: dict[str, tuple[Features, int]] = {}
-    for folder in (folder for folder in earlier if (folder / CHECKSUMS).exists()):
-        features, checksums = Features(Artifact(folder)), read_json(folder / CHECKSUMS, dict[str, str])
-        known |= {checksums[image]: (features, row) for row, image in enumerate(features.ids)}
+    for features in (Features(Artifact(folder)) for folder in earlier):
+        if checksums := features.checksums():
+            known |= {checksums[image]: (features, row) for row, image in enumerate(features.ids)}
     return known
 
 

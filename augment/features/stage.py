@@ -7,10 +7,12 @@ from unprior.augment.features import extraction, imports
 from unprior.augment.features.layouts.per_image import SUFFIXES
 from unprior.augment.features.settings import FeatureSettings
 from unprior.augment.hub import ModelFiles
+from unprior.augment.saved_datasets import holds_tables
 from unprior.augment.stage import Cost, Inputs, Stage
 from unprior.store.artifacts import Statistics
 from unprior.store.images import ImageId, is_photo
 from unprior.userio.archives import Member
+from unprior.userio.arrow import is_shard
 from unprior.userio.errors import UserError
 from unprior.userio.settings import SourceFile, Table, source_files
 
@@ -42,7 +44,7 @@ class FeaturesStage(Stage):
 
     @cached_property
     def photos(self) -> dict[ImageId, Member]:
-        return extraction.find_photos(self._files) if self.settings.photos else {}
+        return extraction.find_photos(self._files, self.store.cache) if self.settings.photos else {}
 
     def cost(self) -> Cost:
         if self.settings.files:
@@ -71,7 +73,10 @@ class FeaturesStage(Stage):
                 for layout, source in imports.layouts_of(self._files, self.settings)
             ]
             return {"files": listed, "regions": regions, "axes": self.settings.axes, "bad_rows": self.settings.bad_rows}
-        listed = [[self.sources.checksum(Path(file.path), is_photo), file.source] for file in self._files]
+        listed = [
+            [self.sources.checksum(path := Path(file.path), is_shard if holds_tables(path) else is_photo), file.source]
+            for file in self._files
+        ]
         skipping = {"bad_rows": "skip"} if self.settings.bad_rows == "skip" else {}
         return {"photos": listed} | self.settings.of_photos(self._model.revision) | skipping
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from unprior.augment.paraphrases.choice import Paraphrase, unchanged
 from unprior.augment.paraphrases.english import plain_words
-from unprior.augment.questions.entries import as_list, as_question_id, as_text
+from unprior.augment.questions.cells import as_list, as_question_id, as_text
 from unprior.augment.questions.joins import by_id, covering
 from unprior.eval.text import tokenise, words
 from unprior.store.questions import Questions
@@ -19,7 +19,7 @@ from unprior.userio.progress import say
 from unprior.userio.tables import ColumnFinder, read_rows, tables_in
 
 _NAMES = ("paraphrases", "paraphrase", "rephrased", "rephrasing", "rephrasings", "rephrased_question")
-_ID = ("question_id", "questionid", "qid", "id")
+_ID = ("question_id", "qid", "id")
 
 
 def _texts(value: object, field: str) -> list[str]:
@@ -42,10 +42,10 @@ class Imported(NamedTuple):
     """False for the DDG authors' layout, which has its paraphrases under `question`, the chosen one first."""
 
 
-def read_paraphrases(path: Path) -> Imported:
+def read_paraphrases(path: Path, encoding: str = "utf-8") -> Imported:
     found: dict[int, list[str]] = {}
     columns = ColumnFinder.all_of({"question_id": _ID, "paraphrase": (*_NAMES, "question")})
-    for member in tables_in(path):
+    for member in tables_in(path, encoding=encoding):
         found |= by_id(member, read_rows(member, columns), "paraphrase", _paraphrases)
     return Imported(found, "question" not in columns.names_read("paraphrase"))
 
@@ -74,12 +74,12 @@ class Line(NamedTuple):
     replaces: str
 
 
-def read_lines(path: Path, field: str) -> list[Line]:
+def read_lines(path: Path, encoding: str, field: str) -> list[Line]:
     """A table of a question's id or text, and a `candidate` or a `paraphrase`."""
     names = ("candidate", "candidates", *_NAMES) if field == "candidate" else _NAMES
     fields = {"question_id": _ID, "question": ("question", "original"), field: names, "replaces": ("replaces",)}
     lines = []
-    for member in tables_in(path):
+    for member in tables_in(path, encoding=encoding):
         for place, row in read_rows(member, ColumnFinder({}, fields, [field])):
             try:
                 number = as_question_id(as_text(row.get("question_id"), "question id"))

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import msgspec
 
 from unprior.augment.text.encoder import SENTENCE_MODEL
-from unprior.userio.settings import Device, Settings
+from unprior.userio.settings import Device, Settings, SourceFile
 
 
 class ParaphraseSettings(Settings, frozen=True):
-    file: str = ""
+    file: str | SourceFile = ""
     """Paraphrases to import, in place of making them."""
     min_similarity: Annotated[float, msgspec.Meta(ge=-1, le=1)] = 0.8
     guard: bool = True
@@ -20,13 +20,13 @@ class ParaphraseSettings(Settings, frozen=True):
     device: Device = "auto"
     count: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
     choose: Literal["similar", "diverse"] = "similar"
-    candidates: str = ""
+    candidates: str | SourceFile = ""
     """A table of candidates, in place of translations."""
     generator: str = ""
     """An instruction-tuned model that writes candidates, in place of translations."""
     lazy: bool = False
     """Translate in this stage, through a language only for the questions that still lack a paraphrase."""
-    corrections: str = ""
+    corrections: str | SourceFile = ""
     entailment: str = "cross-encoder/nli-deberta-v3-xsmall"
     fluency: str = "distilbert/distilroberta-base"
 

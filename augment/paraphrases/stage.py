@@ -24,7 +24,7 @@ from unprior.store.questions import Questions, on_training_side
 from unprior.store.tables import texts, write_table
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say
-from unprior.userio.settings import Table
+from unprior.userio.settings import Table, source_files
 
 _TABLES = ("file", "candidates", "corrections")
 
@@ -54,6 +54,7 @@ class ParaphrasesStage(Stage):
 
     def configure(self, table: Table) -> None:
         super().configure(table)
+        self._files = {key: source_files(one)[0] for key in _TABLES if (one := getattr(self.settings, key))}
         self._lazy = None
         if self.settings.translates and self.settings.lazy:
             self._lazy = TranslationsStage(self.recipe, self.sources, self.store)
@@ -73,16 +74,19 @@ class ParaphrasesStage(Stage):
             raise UserError("WordNet is not installed.")
         return found or download_wordnet()
 
+    def _located(self, key: str) -> tuple[Path, str]:
+        return self.recipe.locate(self._files[key].path), self._files[key].encoding
+
     @cached_property
     def _imported(self) -> imports.Imported:
-        return imports.read_paraphrases(self.recipe.locate(self.settings.file))
+        return imports.read_paraphrases(*self._located("file"))
 
     @cached_property
     def _lines(self) -> dict[str, list[imports.Line]]:
         return {
-            key: imports.read_lines(self.recipe.locate(name), field)
+            key: imports.read_lines(*self._located(key), field)
             for key, field in {"candidates": "candidate", "corrections": "paraphrase"}.items()
-            if (name := getattr(self.settings, key))
+            if key in self._files
         }
 
     @property
@@ -97,7 +101,7 @@ class ParaphrasesStage(Stage):
         return [*self.settings.models.values(), *(self._lazy.hub_models() if self._lazy else ())]
 
     def identify(self) -> Table:
-        files = {key: self.sources.file(name) for key in _TABLES if (name := getattr(self.settings, key))}
+        files = {key: [self.sources.file(one.path), one.encoding] for key, one in self._files.items()}
         if self.settings.file:
             return files | {"count": self.settings.count}
         synonyms = self.settings.synonyms
@@ -129,7 +133,7 @@ class ParaphrasesStage(Stage):
         training = corpus.questions.take(on_training_side(corpus.split))
         rejected: Counter[str] = Counter()
         if settings.file:
-            chosen = imports.imported(self._imported, training, self.recipe.locate(settings.file), settings.count)
+            chosen = imports.imported(self._imported, training, self._located("file")[0], settings.count)
             usual = ["imported"]
         else:
             located = msgspec.structs.replace(settings, synonyms=self._synonyms)

@@ -23,7 +23,7 @@ def as_count(answer: str, most: int) -> str | None:
 def check_count(entry: Entry, most: int) -> None:
     """Leave the entry with its one answer, the majority's, in plain digits."""
     if entry.answers:
-        answer = entry.answer or max(entry.answers, key=entry.answers.count)
+        answer = entry.majority()
         if (count := as_count(answer, most)) is None:
             raise UserError(
                 f"{entry.where}: the count {answer!r} is no whole number from 0 to {most}. "

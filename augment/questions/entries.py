@@ -1,27 +1,25 @@
-"""One file of questions or annotations, as checked records."""
+"""One file of questions, annotations or results, as checked records."""
 
-import ast
-import re
 import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from unprior.augment.questions.cells import UNLISTED, as_answers, as_question_id, as_text, image_name
+from unprior.augment.questions.shapes import LOOSE_ID, POSITION, reshape
+from unprior.eval.answers import normalise
 from unprior.eval.official import Annotation
 from unprior.store.images import ImageId, image_id
 from unprior.userio import limits
-from unprior.userio.archives import Member, members
+from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
+from unprior.userio.headers import FIELDS, IN_A_RECIPE, REQUIRED, ColumnFinder, Row
 from unprior.userio.records import JsonRecords
-from unprior.userio.tables import TABLE_READERS, ColumnFinder, Row
+from unprior.userio.tables import flat_rows, is_filled, read_rows, tables_in
 
-_SUFFIXES = (".json", *TABLE_READERS)
-_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=['"{]))?""")
 _TRUTH = {"": -1, "true": 1, "1": 1, "false": 0, "0": 0}
+_TYPED = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow")
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -38,142 +36,142 @@ class Entry(msgspec.Struct, gc=False):
     question_type: str
     answer_type: str
     simple: int = -1
+    source_id: str = ""
+    """The id as it was written, where that was text."""
+    position: int | None = None
+    is_unlabelled: bool = False
+    """Whether the file says outright that it has no answer to give."""
+    has_loose_id: bool = False
 
     @property
     def where(self) -> str:
         return f"{self.file}, {self.place}"
 
+    @property
+    def label(self) -> int | str | None:
+        return self.source_id or self.question_id
 
-def read_entries(path: Path, columns: ColumnFinder, source: str | None = None, inner: str = "") -> Iterator[Entry]:
-    for member in members(path, inner or f"({'|'.join(map(re.escape, _SUFFIXES))})$"):
+    def majority(self) -> str:
+        """The commonest answer. The one that the file names only breaks ties: some files name the first."""
+        if self.answer and 2 * self.answers.count(self.answer) >= len(self.answers):
+            return self.answer
+        given = [answer for answer in self.answers if answer != UNLISTED]
+        commonest = max(given, key=given.count, default=self.answer)
+        votes = list(map(normalise, given))
+        is_tied = self.answer and votes.count(normalise(self.answer)) >= votes.count(normalise(commonest))
+        return self.answer if is_tied else commonest
+
+
+def finder(
+    renamed: Mapping[str, str],
+    required: Sequence[str] = REQUIRED,
+    advice: str = IN_A_RECIPE,
+    fields: Mapping[str, Sequence[str]] = FIELDS,
+) -> ColumnFinder:
+    own = {"position": (POSITION,)} | ({} if "question_id" in renamed else {"loose_id": (LOOSE_ID,)})
+    return ColumnFinder(renamed, {**fields, **own}, required, advice, reshape)
+
+
+def read_entries(
+    path: Path,
+    columns: ColumnFinder,
+    source: str | None = None,
+    inner: str = "",
+    encoding: str = "utf-8",
+    side: str | None = None,
+) -> Iterator[Entry]:
+    for member in tables_in(path, inner, encoding, side):
         if member.suffix == ".json":
-            yield from _json_entries(member, columns, source)
-        elif member.suffix in TABLE_READERS:
-            for row in TABLE_READERS[member.suffix](member, columns):
-                yield _entry(member, row, source)
+            entries = list(_json_entries(member, columns, source))
         else:
-            raise UserError(f"{member}: questions are read from {', '.join(_SUFFIXES)}, plain, gzipped or zipped.")
+            entries = [_entry(member, row, source, columns) for row in read_rows(member, columns)]
+        if any(one.has_loose_id for one in entries) and len({one.question_id for one in entries}) < len(entries):
+            entries = [msgspec.structs.replace(one, question_id=None, source_id="") for one in entries]
+        if any(one.source_id for one in entries):  # then 15300877, beside 07100231, is text too
+            for one in entries:
+                one.source_id = "" if one.label is None else str(one.label)
+        yield from entries
 
 
 def _json_entries(member: Member, columns: ColumnFinder, source: str | None) -> Iterator[Entry]:
     file = JsonRecords(member)
     source = source or ("coco" if file.is_coco else None)
     for records in file.lists:
-        _, first = next(file.decode(records, dict[str, Any]))
-        if "answers" in first and "question" not in columns.find(first):
+        _, first = next(file.records(records))
+        if "answers" in first and "question" not in columns.find(first) and "question_id" in first:
             for number, annotation in file.decode(records, Annotation):
                 yield _annotation(member, f"record {number}", annotation, source)
         else:
-            for number, record in file.decode(records, dict[str, Any]):
-                yield _entry(member, columns.fields(record, member, f"record {number}"), source)
+            for row in filter(is_filled, flat_rows(member, columns, file.records(records))):
+                yield _entry(member, row, source, columns)
+
+
+def _identify(value: object, member: Member) -> tuple[int | None, str]:
+    number = as_question_id(text := as_text(value, "question id"))
+    is_text = (isinstance(value, str) and member.suffix in _TYPED) or text.partition(".")[0] != str(number)
+    return number, text * is_text
 
 
 def _annotation(member: Member, place: str, annotation: Annotation, source: str | None) -> Entry:
+    def text(value: object) -> str:
+        return sys.intern(value if isinstance(value, str) else as_text(value, "answer"))
+
     image = "" if annotation.image_id is None else str(annotation.image_id)
+    own = annotation.question_id
+    number, written = (own, "") if isinstance(own, int) else _identify(own, member)
     return Entry(
         member,
         place,
-        annotation.question_id,
+        number,
         None,
         image,
         image_id(image, source),
-        sys.intern(annotation.multiple_choice_answer or ""),
-        tuple([sys.intern(given.answer) for given in annotation.answers]),
-        sys.intern(annotation.question_type or ""),
-        sys.intern(annotation.answer_type or ""),
+        text(annotation.multiple_choice_answer),
+        tuple([text(getattr(given, "answer", given)) for given in annotation.answers]),
+        text(annotation.question_type),
+        text(annotation.answer_type),
+        source_id=written,
     )
 
 
-def _entry(member: Member, row: Row, source: str | None) -> Entry:
+def _entry(member: Member, row: Row, source: str | None, columns: ColumnFinder) -> Entry:
     place, fields = row
 
     def text(field: str) -> str:
         return as_text(fields.get(field), field)
 
     try:
-        if fields["question"] is None:
-            raise ValueError("the question is null")
-        if len(question := text("question")) > limits.QUESTION_CHARACTERS:
+        listed, answers = as_answers(fields.get("answer")), as_answers(fields.get("answers"))
+        if answers is None and text("answers"):
+            raise ValueError(
+                f'answers is {text("answers")[:40]!r}, not a list such as ["red", "pink"]; a single one goes under "answer"'
+            )
+        answer, is_unlabelled = text("answer") if listed is None else "", fields.get("answer") in ({}, "{}")
+        question, image = text("question"), image_name(fields)
+        for field, value in (("question", question), ("image", image)):
+            if not value and field in columns.required and not is_unlabelled:
+                raise ValueError(f"the {field} is empty")
+        if len(question) > limits.QUESTION_CHARACTERS and "question" in columns.required:
             raise ValueError(f"the question is over the limit of {limits.QUESTION_CHARACTERS:,} characters")
-        if isinstance(fields["image"], dict):  # a Hugging Face image column
-            fields["image"] = fields["image"].get("path")
-        if not (image := text("image")):
-            raise ValueError("the image is empty")
         if text("issimple").lower() not in _TRUTH:
             raise ValueError(f"issimple is {text('issimple')!r}, not true or false")
-        if isinstance(fields.get("answer"), list) and "answers" not in fields:
-            fields["answers"] = fields.pop("answer")
-        answer = text("answer")
+        number, written = _identify(fields.get("question_id", fields.get("loose_id")), member)
         return Entry(
             member,
             place,
-            as_question_id(text("question_id")),
+            number,
             question,
             image,
             image_id(image, source or ("coco" if fields.get("coco_split") else None)),
             answer,
-            _answers(fields.get("answers")) or ((answer,) if answer else ()),
+            answers or listed or ((answer,) if answer else ()),
             text("question_type"),
             text("answer_type"),
             _TRUTH[text("issimple").lower()],
+            written,
+            int(text("position")) if text("position") else None,
+            is_unlabelled,
+            "loose_id" in fields,
         )
     except ValueError as error:
         raise UserError(f"{member}, {place}: {error}.") from None
-
-
-def as_text(value: object, field: str) -> str:
-    if isinstance(value, str):
-        return value.replace("\0", "").strip().replace("\r\n", "\n").replace("\N{NO-BREAK SPACE}", " ")
-    if value is None or value != value:  # data frames write a missing number as NaN
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
-        return str(value).removesuffix(".0")
-    raise ValueError(f"the {field} is a {type(value).__name__}, not text or a number")
-
-
-def as_list(value: object) -> list[Any]:
-    """A list as it is; a cell that spells one, as JSON, Python or NumPy do; and anything else as a list of one."""
-    if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value, re.DOTALL):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(value, type=list)
-        with (
-            suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            # NumPy puts no comma between texts, and Python would join them into one.
-            return list(ast.literal_eval(_QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), value.strip())))
-    return value if isinstance(value, list) else [value]
-
-
-def as_question_id(text: str) -> int | None:
-    if not text:
-        return None
-    if re.fullmatch(r"-?[0-9]{1,19}(\.0+)?", text) and abs(number := int(text.partition(".")[0])) < 2**63:
-        return number
-    raise ValueError(
-        f"the question id {text!r} is not a whole number, which the official results format needs. "
-        'To have ids derived instead, set [questions] columns = { question_id = "" }'
-    )
-
-
-def _answers(value: object) -> tuple[str, ...]:
-    """A list of answers or of official answer records; in a CSV cell, the same as JSON."""
-    if isinstance(value, str) and value.strip():
-        try:
-            value = msgspec.json.decode(value, type=list)
-        except (msgspec.DecodeError, RecursionError):
-            raise ValueError(
-                f'answers is {value[:40]!r}, not a JSON list such as ["red", "pink"]; a single one goes under "answer"'
-            ) from None
-    if not isinstance(value, list):
-        if as_text(value, "answers"):
-            raise ValueError('answers is not a list; a single one goes under "answer"')
-        return ()
-    given = [item.get("answer") if isinstance(item, dict) else item for item in value]
-    if len(given) > limits.ANSWERS:
-        raise ValueError(f"{len(given):,} answers are over the limit of {limits.ANSWERS}")
-    if None in given:
-        raise ValueError("one of the answers is null")
-    return tuple(sys.intern(as_text(item, "answer")) for item in given)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from unprior.augment.questions.entries import as_question_id, as_text
+from unprior.augment.questions.cells import as_question_id, as_text
 from unprior.userio.archives import Member, members
 from unprior.userio.errors import UserError
 from unprior.userio.records import JsonRecords
-from unprior.userio.tables import ColumnFinder, Row, read_rows
+from unprior.userio.tables import FIELDS, ColumnFinder, Row, read_rows
 
 
 def read_typed_ids(member: Member) -> dict[str, str]:
@@ -24,14 +24,16 @@ def _rows(member: Member) -> list[Row]:
         return [(f"key {number}", {"question_id": one}) for number, one in enumerate(typed, 1)]
     if member.suffix == ".json":
         file = JsonRecords(member)
+        if file.is_keyed:
+            return list(file.records(file.lists[0]))
         kind = int | str | dict[str, object]
         values = [pair for records in file.lists[:1] for pair in file.decode(records, kind)]  # type: ignore[arg-type, var-annotated]
         return [(f"record {number}", one if isinstance(one, dict) else {"question_id": one}) for number, one in values]
-    if member.suffix not in (".parquet", ".jsonl"):
+    if member.suffix not in (".parquet", ".jsonl", ".xlsx"):
         lines = [(number, line.strip()) for number, line in enumerate(member.text().splitlines(), 1) if line.strip()]
         if member.suffix == ".txt" or not lines or lines[0][1].isdigit():
             return [(f"line {number}", {"question_id": line}) for number, line in lines]
-    return list(read_rows(member, ColumnFinder.all_of({"question_id": ("question_id",)})))
+    return list(read_rows(member, ColumnFinder.all_of({"question_id": FIELDS["question_id"]})))
 
 
 def read_ids(path: Path) -> set[int]:
@@ -43,7 +45,7 @@ def read_ids(path: Path) -> set[int]:
                 number = as_question_id(as_text(fields.get("question_id"), "question id"))
             except ValueError:
                 number = None
-            if number is None:
+            if number is None or " " in str(fields["question_id"]).strip():
                 raise UserError(f"{member}, {place}: {fields.get('question_id')!r} is no question id.")
             ids.add(number)
     if not ids:

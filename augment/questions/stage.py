@@ -14,6 +14,7 @@ from unprior.userio.settings import Table
 
 class QuestionsStage(Stage):
     name = "questions"
+    revision = 2
     Settings = QuestionSettings
     declaration = Declaration({"question": "text"}, listed=False)
 
@@ -30,6 +31,7 @@ class QuestionsStage(Stage):
         files = {
             side: [
                 [self.sources.file(file.path) + self.recipe.inner(file.path), file.source]
+                + [file.encoding] * (file.encoding != "utf-8")
                 for file in self.settings.files(side)
             ]
             for side in SPLITS

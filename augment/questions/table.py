@@ -1,26 +1,28 @@
 """The `questions` stage: users' files as one table of questions with their answers."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from unprior.augment.questions.counts import MAX_COUNT, as_count, check_count
-from unprior.augment.questions.entries import Entry, read_entries
-from unprior.eval.answers import answer_type
+from unprior.augment.questions.entries import Entry, finder, read_entries
+from unprior.augment.questions.results import BY_OPTION
+from unprior.eval.answers import answer_type, normaliser
 from unprior.eval.text import question_type
+from unprior.eval.vqa import FEWEST_ANNOTATORS
 from unprior.store.artifacts import Statistics
 from unprior.store.questions import SPLITS, Questions, encode_answers
 from unprior.store.tables import texts
-from unprior.userio.errors import UserError, suggest
+from unprior.userio.errors import UserError, examples, suggest
 from unprior.userio.files import digest
-from unprior.userio.progress import progress
+from unprior.userio.headers import FIELDS
+from unprior.userio.progress import progress, say
 from unprior.userio.settings import Files, Settings, SourceFile, source_files
-from unprior.userio.tables import FIELDS, ColumnFinder
 
 
 class QuestionSettings(Settings, frozen=True):
@@ -28,6 +30,10 @@ class QuestionSettings(Settings, frozen=True):
     val: Files = ()
     test: Files = ()
     columns: dict[str, str] = {}  # noqa: RUF012 - msgspec copies an empty default
+    answers: Literal["official", "exact"] = "official"
+    """How answers are compared. The official way drops punctuation and articles, so B+ is B-."""
+
+    added = ("answers",)
 
     def __post_init__(self) -> None:
         for field in self.columns:
@@ -49,45 +55,88 @@ def read_questions(
 
     `inner` gives the pattern of its name in a zip that holds other files too.
     """
-    columns = ColumnFinder(settings.columns)
+    columns = finder(settings.columns)
     sides: dict[str, list[Entry]] = {}
     with progress("questions", sum(len(settings.files(side)) for side in SPLITS) + 1) as advance:
         for side in SPLITS:
             entries: list[Entry] = []
             for file in settings.files(side):
                 before = len(entries)
-                entries += read_entries(locate(file.path), columns, file.source, inner(file.path))
+                entries += read_entries(locate(file.path), columns, file.source, inner(file.path), file.encoding, side)
                 if len(entries) == before:
                     raise UserError(f"{locate(file.path)} holds no questions.")
                 advance(1)
-            sides[side] = _pair(entries, answers_optional=side == "test")
-        return _table(sides, getattr(settings, "max_count", None))
+            sides[side] = _pair(_labelled(entries, side == "test"), answers_optional=side == "test")
+        questions = _table(sides, getattr(settings, "max_count", None))
+    return questions.with_exact_answers() if settings.answers == "exact" else questions
+
+
+def _labelled(entries: list[Entry], answers_optional: bool = False) -> list[Entry]:
+    unlabelled = [entry.where for entry in entries if entry.is_unlabelled]
+    if not unlabelled or (answers_optional and len(unlabelled) == len(entries)):
+        return entries
+    if len(unlabelled) == len(entries):
+        raise UserError(f"{unlabelled[0]}: no answer, as in all its other rows.")
+    say(
+        f"Leaving out {len(unlabelled):,} of {len(entries):,} questions, with an empty label or no image: {examples(unlabelled, 3)}"
+    )
+    return [entry for entry in entries if not entry.is_unlabelled]
+
+
+class Truth(NamedTuple):
+    questions: Questions
+    task: str
+    order: np.ndarray
+    """Each question's place in the file."""
+    columns: set[str]
+    """Where the answers were found."""
+
+
+def read_truth(path: Path, task: str | None, max_count: int, renamed: Mapping[str, str], encoding: str) -> Truth:
+    """One file's answers, for scoring: official annotations, or any table of questions with answers.
+
+    The task is by default counting if every question has one answer, and that a count.
+    """
+    columns = finder(renamed, (), BY_OPTION)
+    if not (entries := list(read_entries(path, columns, encoding=encoding, side="test"))):
+        raise UserError(f"{path} holds no annotations.")
+    for place, entry in enumerate(entries):
+        entry.question, entry.position = entry.question or "", place if entry.position is None else entry.position
+    if unanswered := [entry for entry in entries if not entry.answers and not entry.is_unlabelled]:
+        raise UserError(
+            f"{unanswered[0].where}: no answer. Scoring needs the annotations. {BY_OPTION.format('answer')}"
+        )
+    entries = _labelled(entries)
+    if task is None:
+        is_counting = all(len(one.answers) == 1 and as_count(one.answers[0], max_count) for one in entries)
+        task = "count" if is_counting else "vqa"
+    questions = _table({"train": [], "val": [], "test": entries}, max_count if task == "count" else None)
+    order = np.array([one.position for one in sorted(entries, key=lambda one: one.question_id or 0)])
+    return Truth(questions, task, order, columns.names_read("answer"))
 
 
 def read_annotations(path: Path, task: str | None = None, max_count: int = MAX_COUNT) -> tuple[Questions, str]:
-    """One file's answers, for scoring: official annotations, or any table of questions with answers.
+    return read_truth(path, task, max_count, {}, "utf-8")[:2]
 
-    Also returns the task, which by default is counting if every question has one answer, and that a count.
-    """
-    entries = list(read_entries(path, ColumnFinder({})))
-    if not entries:
-        raise UserError(f"{path} holds no annotations.")
-    if unanswered := [entry for entry in entries if not entry.answers]:
-        raise UserError(f"{unanswered[0].where}: no answer. Scoring needs the annotations file.")
-    for entry in entries:
-        entry.question = entry.question or ""
-    if task is None:
-        task = (
-            "count" if all(len(one.answers) == 1 and as_count(one.answers[0], max_count) for one in entries) else "vqa"
-        )
-    return _table({"train": [], "val": [], "test": entries}, max_count if task == "count" else None), task
+
+def merged_answers(questions: Questions, predictions: Iterable[str] = ()) -> str:
+    """A sentence on the answers that count as one, unless they are a crowd's, for which the official rule was made."""
+    own = questions.answers[(questions.answers >= 0).sum(axis=1) < FEWEST_ANNOTATORS]
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    normalise = normaliser(questions)
+    for answer in [*questions.answer_texts[np.unique(own[own >= 0])], *sorted(set(predictions) if len(own) else ())]:
+        groups[normalise(answer)].setdefault(" ".join(answer.casefold().split()).rstrip(".!"), answer)
+    merged = [list(group.values()) for group in groups.values() if len(group) > 1]
+    merged.sort(key=lambda group: all(one.replace(" ", "").isalnum() for one in group))
+    named = [" = ".join(map(repr, group[:5])) for group in merged]
+    return f"these count as one answer: {examples(named, 8)}." if merged else ""
 
 
 def _by_id(entries: Iterator[Entry], kind: str) -> dict[int | None, Entry]:
     found: dict[int | None, Entry] = {}
     for entry in entries:
         if (first := found.setdefault(entry.question_id, entry)) is not entry:
-            raise UserError(f"{entry.where}: duplicate {kind} id {entry.question_id}, first seen in {first.where}.")
+            raise UserError(f"{entry.where}: duplicate {kind} id {entry.label}, first seen in {first.where}.")
     return found
 
 
@@ -98,7 +147,7 @@ def _pair(entries: list[Entry], answers_optional: bool) -> list[Entry]:
     named = _by_id((entry for entry in questions if entry.question_id is not None), "question")
     if strays := [annotation for key, annotation in annotations.items() if key not in named]:
         raise UserError(
-            f"{strays[0].where}: the annotation for question id {strays[0].question_id} has no question "
+            f"{strays[0].where}: the annotation for question id {strays[0].label} has no question "
             f"({len(strays):,} such annotations). List the matching questions file beside it."
         )
     for key, annotation in annotations.items():
@@ -113,7 +162,7 @@ def _pair(entries: list[Entry], answers_optional: bool) -> list[Entry]:
     unanswered = [entry for entry in questions if not entry.answers]
     if unanswered and not (answers_optional and len(unanswered) == len(questions)):
         first = unanswered[0]
-        label = "the question" if first.question_id is None else f"question id {first.question_id}"
+        label = "the question" if first.question_id is None else f"question id {first.label}"
         advice = "Test questions have answers either all or none." if answers_optional else ""
         if len(unanswered) == len(questions):
             advice = 'List the annotations file too, or name the column: [questions] columns = { answer = "..." }'
@@ -155,7 +204,7 @@ def _table(sides: dict[str, list[Entry]], max_count: int | None) -> Questions:
     labelled = [(entry, side) for side, entries in sides.items() for entry in entries]
     labelled.sort(key=lambda pair: pair[0].question_id or 0)
     rows = [entry for entry, _ in labelled]
-    majority = [row.answer or max(row.answers, key=row.answers.count, default="") for row in rows]
+    majority = [row.majority() for row in rows]
     answers, answer_texts = encode_answers([row.answers for row in rows], counts)
     type_of_question, type_of_answer = cache(question_type), cache(answer_type)
     return Questions(
@@ -173,9 +222,12 @@ def _table(sides: dict[str, list[Entry]], max_count: int | None) -> Questions:
         simple=np.array([row.simple for row in rows], dtype=np.int8),
         side=texts([side for _, side in labelled]),
         answer_texts=answer_texts,
+        source_id=texts([row.source_id for row in rows] * any(row.source_id for row in rows)),
     )
 
 
 def build_questions(questions: Questions, out: Path) -> Statistics:
     questions.write(out)
+    if merged := merged_answers(questions):
+        say(f'Warning: {merged} To keep them apart, set questions.answers = "exact".')
     return {"questions": len(questions), "images": len(set(questions.image_id.tolist()))}

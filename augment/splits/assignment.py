@@ -14,13 +14,14 @@ from unprior.augment.questions.counts import histograms, print_histograms
 from unprior.augment.splits.concepts import concept
 from unprior.augment.splits.official import Expected, disclaimer
 from unprior.augment.splits.regrouping import choose_test_groups
-from unprior.eval.answers import normalise
+from unprior.eval.answers import normaliser
 from unprior.store.artifacts import Statistics
+from unprior.store.overlap import overlap
 from unprior.store.questions import DROPPED, SPLITS, Questions
 from unprior.store.tables import texts, write_table
 from unprior.userio.errors import UserError, examples, suggest
 from unprior.userio.files import digest
-from unprior.userio.progress import progress
+from unprior.userio.progress import progress, say
 from unprior.userio.settings import Seed, Settings, Share
 
 _KEPT_OF_A_RARE_COUNT = 10
@@ -41,7 +42,18 @@ class SplitSettings(Settings, frozen=True):
     expect: Expected | None = None
     """With `test_ids`: what the list and the sides must be, or the build is refused."""
 
-    added = ("claims", "expect")
+    only: str = ""
+    """A file of question ids. Test questions that it lacks are dropped."""
+    without: tuple[str, ...] = ()
+    """Such files, whose test questions are dropped."""
+    draw: Literal["stable", "ranked"] | None = None
+    """`stable` gives an image its side by its id alone, so the shares are met only nearly. `ranked` meets them
+    exactly, and moves some images when others come. By default it is stable, from a dataset's earlier cuts if it has any.
+    """
+    cuts: dict[Literal["test", "val"], str] | None = None
+    """An image is drawn if its hash is at most this, in place of the share."""
+
+    added = ("claims", "expect", "only", "without", "draw", "cuts")
 
     def __post_init__(self) -> None:
         if self.scheme is not None and self.scheme not in SCHEMES:
@@ -57,11 +69,25 @@ class CountSplitSettings(SplitSettings, frozen=True):
     """The share that `odd-even` and `even-odd` keep of each count that they thin out."""
 
 
-def _on_drawn_images(image_ids: np.ndarray, share: float, *salt: object) -> np.ndarray:
+def _hashes(image_ids: np.ndarray, seed: int, side: str) -> dict[str, str]:
+    return {image: digest([seed, side, image]) for image in set(image_ids.tolist())}
+
+
+def _on_drawn_images(image_ids: np.ndarray, share: float, settings: SplitSettings, side: Any) -> np.ndarray:
     """Whether each question is on one of a drawn share of the images: at least one image, and never all."""
-    images = sorted(set(image_ids.tolist()), key=lambda image: digest([*salt, image]))
-    drawn = set(images[: min(max(round(share * len(images)), share > 0), len(images) - 1)])
+    hashes = _hashes(image_ids, settings.seed, side)
+    cut = (settings.cuts or {}).get(side, f"{int(share * 16**16):016x}")
+    count = round(share * len(hashes)) if settings.draw == "ranked" else sum(one <= cut for one in hashes.values())
+    drawn = set(sorted(hashes, key=hashes.__getitem__)[: min(max(count, share > 0), len(hashes) - 1)])
     return np.array([image in drawn for image in image_ids.tolist()], dtype=bool)
+
+
+def ranked_cuts(questions: Questions, split: np.ndarray, settings: SplitSettings) -> dict[str, str]:
+    """The cuts at which a stable draw gives the sides that a ranked one gave."""
+    pooled = questions.take(np.flatnonzero(questions.side != "val"))
+    in_test = random(pooled, msgspec.structs.replace(settings, draw="ranked")) == "test"
+    drawn = {"test": pooled.image_id[in_test], "val": questions.image_id[split == "val"]}
+    return {side: max(_hashes(images, settings.seed, side).values(), default="") for side, images in drawn.items()}
 
 
 def _sides(in_test: np.ndarray) -> np.ndarray:
@@ -69,7 +95,7 @@ def _sides(in_test: np.ndarray) -> np.ndarray:
 
 
 def _regrouped(conditions: Sequence[str], questions: Questions, settings: SplitSettings) -> np.ndarray:
-    groups = list(zip(conditions, map(normalise, questions.answer.tolist()), strict=True))
+    groups = list(zip(conditions, map(normaliser(questions), questions.answer.tolist()), strict=True))
     test = choose_test_groups(Counter(groups), 1 / 3 if settings.test is None else settings.test, settings.seed)
     return _sides(np.array([group in test for group in groups]))
 
@@ -84,7 +110,7 @@ def given(questions: Questions, settings: SplitSettings) -> np.ndarray:
 
 def random(questions: Questions, settings: SplitSettings) -> np.ndarray:
     share = 0.2 if settings.test is None else settings.test
-    return _sides(_on_drawn_images(questions.image_id, share, settings.seed, "test"))
+    return _sides(_on_drawn_images(questions.image_id, share, settings, "test"))
 
 
 def vqa_cp(questions: Questions, settings: SplitSettings) -> np.ndarray:
@@ -163,21 +189,31 @@ def assign(questions: Questions, settings: SplitSettings, test_ids: set[int] | N
     if not len(train):
         raise UserError(f'split.scheme = "{name}" leaves none of the {len(questions):,} questions for training.')
     if len(rows) == len(questions):
-        split[train[_on_drawn_images(questions.image_id[train], settings.val, settings.seed, "val")]] = "val"
+        split[train[_on_drawn_images(questions.image_id[train], settings.val, settings, "val")]] = "val"
     return split
 
 
 def build_split(
-    questions: Questions, settings: SplitSettings, out: Path, test_ids: set[int] | None = None
+    questions: Questions,
+    settings: SplitSettings,
+    out: Path,
+    test_ids: set[int] | None = None,
+    dropped: np.ndarray | None = None,
 ) -> Statistics:
     with progress("split", 1):
         split = assign(questions, settings, test_ids)
+        if dropped is not None:
+            split = np.where(dropped & (split == "test"), DROPPED, split)
         columns = {"question_id": questions.question_id, "split": texts(split.tolist())}
         statistics: Statistics = {name: int((split == name).sum()) for name in SPLITS}
         if isinstance(settings, CountSplitSettings):
             columns["concept"] = texts([concept(text) for text in questions.question.tolist()])
             statistics["histograms"] = histograms(questions, split, columns["concept"])
         write_table(out, columns)
+    if repeated := overlap(*(questions.take(np.flatnonzero(split == side)) for side in ("train", "test"))).questions:
+        say(
+            f"Warning: {repeated:,} of the {statistics['test']:,} test questions are in train too, with the same image."
+        )
     if settings.scheme in _NOTES and statistics["train"]:
         statistics["note"] = f"This {settings.scheme} split is {_NOTES[settings.scheme]}."
     if settings.claims and (

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unprior.eval.answers import normalise
+from unprior.eval.answers import normaliser
 from unprior.store.card import Sizes
 from unprior.train.models.base import Model, Pretrained, Start
 from unprior.train.models.layers import NormedLinear
@@ -33,6 +33,7 @@ class Calibration(Pretrained):
     def start_from(self, start: Start) -> None:
         if not self._is_on:
             return
+        normalise = normaliser(start.corpus.questions)
         counts = Counter(map(normalise, start.corpus.questions.answer[start.rows].tolist()))
         self.base[:] = torch.tensor(
             [(counts[normalise(one)] + 1) / (len(start.rows) + 2) for one in start.answers]

@@ -61,6 +61,27 @@ def show(
             printing.print_rows(list(records))
 
 
+def diff(dataset: str, other: str, *, store: StoreOption = None, json: JsonOption = False) -> None:
+    """Say what differs between two datasets: questions, photos, splits, paraphrases and settings.
+
+    Parameters
+    ----------
+    dataset
+        The earlier one. NAME@N is an earlier state of a dataset, as ls numbers them.
+    other
+        The later one.
+    """
+    from unprior import differences
+    from unprior.tabulating import printable
+
+    opened = Store(store)
+    found = differences.diff(opened, opened.dataset(dataset), opened.dataset(other))
+    if json:
+        printing.print_json(found)
+    else:
+        print(*map(printable, differences.describe(found)), sep="\n")
+
+
 def report(
     *subject: str,
     out: Path = Path("report.html"),
@@ -73,7 +94,7 @@ def report(
     Parameters
     ----------
     subject
-        Datasets, runs, and folders of runs; by default the dataset last built, and its runs.
+        Datasets, runs, folders of runs, and files of predictions; by default the dataset last built, and its runs.
     out
         The file to write.
     """
@@ -126,7 +147,11 @@ def ask(
 
         if Path(photo).is_file() and out.exists() and out.samefile(photo):
             raise UserError(f"{out} is the photo itself. Choose another --out.")
-        picture = open_photo(Member(Path(photo))) if Path(photo).is_file() else Album(photos or ()).get(photo)
+        picture = (
+            open_photo(Member(Path(photo)))
+            if Path(photo).is_file()
+            else Album(photos or (), Store(store).cache).get(photo)
+        )
         draw(out, picture, answer.size, answer.boxes, answer.scores, loaded.record.task == "count")
         say(f"Wrote {out}.")
     if json:

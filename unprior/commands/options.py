@@ -17,7 +17,17 @@ DaskOption = Annotated[str | None, Parameter(help="A Dask scheduler's address. I
 ModelAgain = Annotated[
     str | None, Parameter(help="For a run of your own model: its module:Name, which is then imported.")
 ]
-PhotosOption = Annotated[list[Path] | None, Parameter(help="A folder or a zip of the dataset's photos. Repeatable.")]
+PhotosOption = Annotated[
+    list[Path] | None, Parameter(help="A folder, a zip or a Parquet file of the dataset's photos. Repeatable.")
+]
+ColumnsOption = Annotated[
+    list[str] | None,
+    Parameter(
+        consume_multiple=True,
+        help="field=column, where a file has other names, such as prediction=out or answer=truth.",
+    ),
+]
+EncodingOption = Annotated[str, Parameter(help="That of the text files, such as cp1252 or utf-16.")]
 Task = Literal["vqa", "count"]
 Split = Literal["train", "val", "test"]
 

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from unprior import printing
-from unprior.commands.options import JsonOption, StoreOption
+from unprior.commands.options import JsonOption, PhotosOption, Split, StoreOption
 from unprior.store.store import Store
 from unprior.userio.errors import UserError
 from unprior.userio.settings import parse_overrides
@@ -155,7 +155,9 @@ def export(
     dataset: str,
     out: Path,
     *,
-    format: Literal["vqa", "hdf5", "datasets"] = "vqa",
+    format: Literal["vqa", "hdf5", "datasets", "trl", "trl-preference", "llava", "lmms-eval"] = "vqa",
+    photos: PhotosOption = None,
+    split: Split | None = None,
     negatives: bool = False,
     seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
     store: StoreOption = None,
@@ -170,7 +172,9 @@ def export(
     out
         A new folder; for hdf5, a new file.
     format
-        Official-layout JSON, one HDF5 file, or a Hugging Face dataset.
+        Official-layout JSON, one HDF5 file, or a Hugging Face dataset; or, with --photos, another tool's format.
+    split
+        Only this one. For lmms-eval it is test by default.
     negatives
         Also draw a mismatched image and question for each question of train and val.
     seed
@@ -179,7 +183,7 @@ def export(
     from unprior.export.formats import export as write
 
     opened = Store(store)
-    counts = write(opened, opened.dataset(dataset), out, format, seed if negatives else None)
+    counts = write(opened, opened.dataset(dataset), out, format, seed if negatives else None, photos or (), split)
     if json:
         printing.print_json({"out": str(out), "samples": counts})
     else:

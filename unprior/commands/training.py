@@ -8,7 +8,9 @@ from cyclopts.validators import Number
 
 from unprior import printing
 from unprior.commands.options import (
+    ColumnsOption,
     DaskOption,
+    EncodingOption,
     JsonOption,
     ModelAgain,
     SetOption,
@@ -47,7 +49,7 @@ def train(
     seed
         By default 0.
     out
-        The run's folder; by default one under runs, named after the settings.
+        The run's folder; by default one under runs, named after the settings. With more epochs, a finished run goes on.
     """
     from unprior.train.processes import Processes
     from unprior.train.runs import train as run
@@ -86,28 +88,30 @@ def evaluate(
     split
         The split to score.
     """
-    from unprior.store.runs import last_run
-    from unprior.train.evaluation import evaluate as score_run
-    from unprior.train.plugins import admit
+    from unprior import pipeline
 
-    admit(model)
-    with (opened := Store(store)).in_use():
-        path, metrics = score_run(opened, run or last_run(), split, opened.dataset(dataset) if dataset else None)
-    say(f"Wrote {path}." + ("" if metrics else f" The {split} split has no answers, so there is nothing to score."))
+    metrics = pipeline.evaluate(run, dataset=dataset, split=split, model=model, store=store)
     if json:
-        printing.print_json(metrics or {"accuracy": None, "results": str(path)})
-    else:
+        printing.print_json(metrics)
+    elif metrics["accuracy"] is not None:
         printing.print_metrics({split: metrics})
         printing.print_by_count(metrics)
 
 
 def score(
     results: Path,
-    annotations: Path,
+    annotations: str,
     *,
+    split: Split = "test",
     subset: bool = False,
+    ignore_extra: bool = False,
+    normalise: bool = False,
+    exact: bool = False,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
     task: Task | None = None,
     max_count: Annotated[int, Parameter(validator=Number(gte=1, lte=10_000))] = 15,
+    store: StoreOption = None,
     json: JsonOption = False,
 ) -> None:
     """Score anyone's results file with the official metric.
@@ -115,26 +119,45 @@ def score(
     Parameters
     ----------
     results
-        A JSON list of question_id and answer.
+        A table of predictions, each with its question's id, or else its image.
     annotations
-        Official annotations, or a table of questions with answers.
+        Official annotations, a table of questions with answers, or a dataset's name.
+    split
+        Of that dataset.
     subset
         Score only the questions that the results answer.
+    ignore_extra
+        Pass over results for other questions.
+    normalise
+        Ignore case and punctuation also where all annotators agree, which the official rule does not.
+    exact
+        Keep answers apart that differ by punctuation or articles, such as B+ and B-.
     task
         By default count if every question has one answer, and that a count; else vqa.
     max_count
         The largest count.
     """
-    from unprior.augment.questions.table import read_annotations
-    from unprior.eval.official import read_results
-    from unprior.eval.scoring import score_results
+    from unprior import scoring
+    from unprior.augment.questions.results import parse_columns
 
-    answers = read_results(results)
-    metrics = score_results(answers, *read_annotations(annotations, task, max_count), subset=subset)
+    metrics = scoring.score(
+        results,
+        annotations,
+        split=split,
+        subset=subset,
+        ignore_extra=ignore_extra,
+        normalise=normalise,
+        exact=exact,
+        columns=parse_columns(columns or ()),
+        encoding=encoding,
+        task=task,
+        max_count=max_count,
+        store=store,
+    )
     if json:
         printing.print_json(metrics)
     else:
-        printing.print_metrics({f"{len(answers):,} questions": metrics})
+        printing.print_metrics({"normalised" if normalise else results.name: metrics})
         printing.print_by_count(metrics)
 
 

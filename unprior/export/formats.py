@@ -1,6 +1,6 @@
 """Choosing a format's writer, and making its output appear whole."""
 
-import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -9,27 +9,52 @@ from unprior.store.datasets import Dataset
 from unprior.store.questions import SPLITS
 from unprior.store.store import Store
 from unprior.userio.errors import UserError
+from unprior.userio.files import new_folder
 from unprior.userio.progress import progress
 
 WRITERS = {"vqa": "official:write", "hdf5": "hdf5:write", "datasets": "hugging_face:write"}
+WITH_PHOTOS = {
+    "trl": "trl:write_supervised",
+    "trl-preference": "trl:write_preferences",
+    "llava": "llava:write",
+    "lmms-eval": "lmms_eval:write",
+}
 
 
-def export(store: Store, dataset: Dataset, out: Path, kind: str, negatives_seed: int | None = None) -> dict[str, int]:
-    """Returns how many questions each split has. With a seed, the negatives are drawn and written too."""
-    if out.exists() and (kind == "hdf5" or not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} already exists. Remove it, or choose another name.")
+def export(
+    store: Store,
+    dataset: Dataset,
+    out: Path,
+    kind: str,
+    negatives_seed: int | None = None,
+    photos: Sequence[Path] = (),
+    split: str | None = None,
+) -> dict[str, int]:
+    """Returns how many samples each split has. With a seed, the negatives are drawn and written too."""
+    if (kind in WITH_PHOTOS) != bool(photos):
+        raise UserError(f"--photos goes with the formats {', '.join(WITH_PHOTOS)}: they need it, and no other does.")
+    if photos and negatives_seed is not None:
+        raise UserError(f"The {kind} format has no place for negatives.")
+    wanted = [split] if split else ["test"] if kind == "lmms-eval" else list(SPLITS)
     stages = ["questions", "split", *dataset.listed]
-    stages += ["features"] * (kind == "hdf5" and "features" in dataset.stages)
-    out.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with store.in_use(), progress("export", len(SPLITS) + 1) as advance:
-        records = dataset.require(dataset.with_coverage(stages), "export")
-        corpus = store.corpus(records, dataset.skip_missing, thorough=True)
-        splits = {}
-        for split in SPLITS:
-            if len(corpus.rows(split)):
-                splits[split] = split_columns(corpus, split, negatives_seed)
-            advance(1)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=out.absolute().parent) as work:
-            resolve_name(f"unprior.export.{WRITERS[kind]}")(Path(work, "out"), dataset, corpus, splits)
-            Path(work, "out").rename(out.absolute())
-    return {split: len(columns["question_id"]) for split, columns in splits.items()}
+    needs_features = kind == "hdf5" or (kind in ("trl", "llava") and "regions" in dataset.stages)
+    stages += ["features"] * (needs_features and "features" in dataset.stages)
+    write = resolve_name(f"unprior.export.{(WRITERS | WITH_PHOTOS)[kind]}")
+    with new_folder(out, is_file=kind == "hdf5") as work, store.in_use():
+        with progress("export", len(wanted)) as advance:
+            corpus = store.corpus(dataset.require(dataset.with_coverage(stages), "export"), dataset.skip_missing, True)
+            splits = {}
+            for name in wanted:
+                if len(corpus.rows(name)):
+                    splits[name] = split_columns(corpus, name, negatives_seed)
+                advance(1)
+        if not splits:
+            raise UserError(f"The {wanted[0]} split has no questions. Choose another with --split.")
+        if photos:
+            from unprior.drawing import Album
+            from unprior.export.with_photos import Illustrated
+
+            found = Album(photos, store.cache).of(corpus.questions.take(corpus.rows(*splits)))
+            return dict(write(work, Illustrated(dataset, corpus, found, out.absolute()), splits))
+        write(work, dataset, corpus, splits)
+    return {name: len(columns["question_id"]) for name, columns in splits.items()}

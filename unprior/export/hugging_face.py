@@ -13,7 +13,7 @@ from unprior.store.datasets import Dataset
 from unprior.tabulating import markdown_text
 from unprior.userio.files import as_json
 
-_NAMES = {"train": "train", "val": "validation", "test": "test"}
+HUB_NAMES = {"train": "train", "val": "validation", "test": "test"}
 
 
 def _block(value: object) -> str:
@@ -21,7 +21,7 @@ def _block(value: object) -> str:
     return textwrap.indent(as_json(value).decode(), "    ")
 
 
-def card(dataset: Dataset, splits: Mapping[str, SplitTable]) -> str:
+def card(dataset: Dataset, splits: Mapping[str, SplitTable], has_photos: bool = False) -> str:
     lines = [
         "---",
         "task_categories:",
@@ -30,20 +30,21 @@ def card(dataset: Dataset, splits: Mapping[str, SplitTable]) -> str:
         "- config_name: default",
         "  data_files:",
     ]
-    lines += [f"  - split: {_NAMES[split]}\n    path: data/{_NAMES[split]}.parquet" for split in splits]
+    lines += [f"  - split: {HUB_NAMES[split]}\n    path: data/{HUB_NAMES[split]}.parquet" for split in splits]
     lines += ["---", f"# {markdown_text(dataset.name)}", "", markdown_text(dataset.remarks), ""]
     lines += [
         "Exported by unprior. Questions and answers keep the licence and the credit of their sources. Models made"
     ]
     lines += [
-        "the paraphrases and the rankings of regions. Photos and features are not included.",
+        "the paraphrases and the rankings of regions. "
+        + ("The photos keep their own licences." if has_photos else "Photos and features are not included."),
         "",
         "## Statistics",
         "",
     ]
     lines += ["| split | questions | images |", "|---|---|---|"]
     lines += [
-        f"| {_NAMES[name]} | {len(one['image']):,} | {len(set(one['image_id'])):,} |" for name, one in splits.items()
+        f"| {HUB_NAMES[name]} | {len(one['image']):,} | {len(set(one['image_id'])):,} |" for name, one in splits.items()
     ]
     lines += [
         "",
@@ -68,5 +69,5 @@ def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, Spli
     empty = pyarrow.unify_schemas([table.schema for table in tables.values()]).empty_table()
     for split, table in tables.items():
         filled = pyarrow.concat_tables([empty, table], promote_options="default")
-        pyarrow.parquet.write_table(filled, out / "data" / f"{_NAMES[split]}.parquet")
+        pyarrow.parquet.write_table(filled, out / "data" / f"{HUB_NAMES[split]}.parquet")
     (out / "README.md").write_text(card(dataset, splits), "utf-8")

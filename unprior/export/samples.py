@@ -56,6 +56,8 @@ def split_columns(corpus: Corpus, split: str, negatives_seed: int | None) -> Spl
     rows = corpus.rows(split)
     questions = corpus.questions.take(rows)
     columns = {name: getattr(questions, name).tolist() for name in ("question_id", "image", "image_id", "question")}
+    if len(questions.source_id):  # a column has one type
+        columns["question_id"] = list(map(str, questions.ids()))
     if corpus.features:
         columns["image_row"] = corpus.image_rows[rows].tolist()
     if questions.has_answers:

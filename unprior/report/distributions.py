@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unprior.eval.answers import normalise
+from unprior.eval.answers import normaliser
 from unprior.eval.prior import spellings, token_texts
 from unprior.eval.shift import shift_beyond_chance, shifts, tally
 from unprior.store.corpus import Corpus
@@ -57,6 +57,7 @@ def distributions(corpus: Corpus, predicted: Mapping[str, tuple[np.ndarray, Sequ
     """`predicted` holds, for each model, the rows of the test questions and its answers."""
     rows = corpus.rows("train", "test")
     rows = rows[corpus.questions.answers[rows, 0] >= 0]
+    normalise = normaliser(corpus.questions)
     answers = texts(list(map(normalise, corpus.questions.answer[rows].tolist())))
     kind, groups = groups_of(corpus, rows, answers)
     sides = {

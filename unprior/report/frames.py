@@ -15,6 +15,7 @@ class Frames:
     def __init__(self, album: Album | None) -> None:
         self._album = album
         self._numbers: dict[str, int | None] = {}
+        self._shapes: dict[str, str] = {}
         self.photos: list[str] = []
         """Each as a data URL."""
 
@@ -27,11 +28,16 @@ class Frames:
         if name not in self._numbers:
             self._numbers[name] = None
             if self._album and (photo := self._album.get(name)):
+                self._shapes[name] = f"{photo.width}/{photo.height}"
                 photo.thumbnail((_SIDE, _SIDE))
                 photo.save(content := io.BytesIO(), "JPEG", quality=85)
                 self._numbers[name] = len(self.photos)
                 self.photos.append("data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode())
         return self._numbers[name]
+
+    def photo(self, image: str) -> dict[str, Any]:
+        """A frame with no boxes."""
+        return {"photo": self._number(image), "shape": self._shapes.get(image, "4/3"), "boxes": []}
 
     def frame(self, corpus: Corpus, row: int, regions: Iterable[tuple[int, float, str]] = ()) -> dict[str, Any]:
         """A question's image, with those regions: each an index, a strength from 0 to 1, and a label."""

@@ -31,7 +31,15 @@ class Tsv(Layout):
     def records(self) -> Iterator[Slot]:
         for member in members(self.path, _NAME):
             for number, line in enumerate(member.lines(limits.FEATURE_LINE_BYTES), 1):
-                yield Slot(f"{member}, line {number}", len(line), partial(parse_line, line))
+                yield Slot(f"{member}, line {number}", len(line), partial(_parse_naming_the_image, line))
+
+
+def _parse_naming_the_image(line: bytes) -> Raw | None:
+    try:
+        return parse_line(line)
+    except ValueError as error:
+        image = re.match(rb"[^\t]{1,200}(?=\t)", line)
+        raise ValueError((f"image {image[0].decode(errors='replace')}: " if image else "") + str(error)) from None
 
 
 def parse_line(line: bytes) -> Raw | None:

@@ -1,0 +1,72 @@
+"""`augment`, `train` and `eval` as functions. Each takes the command's arguments, and returns what `--json` prints."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from unprior.store.store import Store
+from unprior.userio.settings import Table, flatten, merge, nested
+
+Folder = str | Path | None
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(one)}" for key, one in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, default=str, ensure_ascii=False)
+
+
+def augment(
+    recipe: str | Path = "vqacp2",
+    *,
+    data: Folder = None,
+    name: str | None = None,
+    stage: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    yes: bool = False,
+    dask: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    store: Folder = None,
+) -> Table:
+    """`settings` changes the recipe, as `--set` does: {"split.seed": 1}, or {"split": {"seed": 1}}."""
+    from unprior.flows.augment import augment as build
+    from unprior.flows.recipe import load_recipe
+
+    overrides = [f"{key}={_toml(value)}" for key, value in flatten(settings or {}).items()]
+    loaded = load_recipe(recipe, Path(data) if data else None, name, overrides)
+    return dict(msgspec.to_builtins(build(loaded, Store(store), stage, force, dry_run, dask, yes)))
+
+
+def train(dataset: str | None = None, *, out: Folder = None, store: Folder = None, **settings: Any) -> Table:
+    """`settings` are keys of `[train]`, such as `model`, `method`, `seed` and `epochs`."""
+    from unprior.train.runs import train as run
+
+    opened, table = Store(store), merge(*(nested(key, value) for key, value in settings.items()))
+    folder, metrics = run(opened, opened.dataset(dataset), table, Path(out) if out else None)
+    return {"run": str(folder), "metrics": metrics}
+
+
+def evaluate(
+    run: Folder = None,
+    *,
+    dataset: str | None = None,
+    split: str = "test",
+    model: str | None = None,
+    store: Folder = None,
+) -> Table:
+    from unprior.store.runs import last_run
+    from unprior.train.evaluation import evaluate as score_run
+    from unprior.train.plugins import admit
+    from unprior.userio.progress import say
+
+    admit(model)
+    with (opened := Store(store)).in_use():
+        path, metrics = score_run(opened, Path(run or last_run()), split, opened.dataset(dataset) if dataset else None)
+    say(f"Wrote {path}." + ("" if metrics else f" The {split} split has no answers, so there is nothing to score."))
+    return metrics or {"accuracy": None, "results": str(path)}

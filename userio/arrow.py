@@ -1,0 +1,76 @@
+"""Parquet files, and the folders in which Hugging Face's `datasets` keeps a dataset."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from unprior.userio import limits
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError, examples
+from unprior.userio.headers import ColumnFinder, Record, Row
+from unprior.userio.sources import files_under
+
+_SPLIT = re.compile(r"(?<![a-z])(train|val(?:id|idation)?|test|dev)(?![a-z])")
+
+
+def is_shard(name: str) -> bool:
+    """`datasets` leaves the results of `map` beside the data, under another name."""
+    return bool(re.search(r"\.parquet$|(^|/)data-[^/]*\.arrow$", name))
+
+
+def shards_in(folder: Path, side: str | None = None) -> list[Member]:
+    """A dataset's files: where it has several splits, those of `side`."""
+    splits: dict[str, list[Member]] = {}
+    for name in filter(is_shard, files_under(folder)):
+        named = _SPLIT.search(name.lower())
+        key = re.sub("val.*|dev", "val", named[1]) if named else name.rpartition("/")[0]
+        splits.setdefault(key if side else "", []).append(Member(folder / name))
+    if not splits:
+        raise UserError(f"{folder} is a folder, and holds no Parquet files and no saved dataset.")
+    if len(splits) > 1 and side not in splits:
+        raise UserError(f"{folder} has the splits {examples(splits)}, and none is {side}. Name one's folder or files.")
+    return splits.get(side or "") or next(iter(splits.values()))
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """`datasets` stores a column of labels as numbers, and their names beside it."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: one["names"] for name, one in features.items() if isinstance(one, dict) and "names" in one}
+    return {}
+
+
+def arrow_records(member: Member, choose: Callable[[Any], Sequence[str]]) -> Iterator[Record]:
+    """The columns that `choose` picks from the schema. Pictures stream, so they have no limit."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with member.open() as stream:
+            if member.suffix == ".arrow":
+                names = choose(schema := (reader := pyarrow.ipc.open_stream(stream)).schema)
+                batches = (batch.select(names) for batch in reader)
+            else:
+                names = choose(schema := (file := pyarrow.parquet.ParquetFile(stream)).schema_arrow)
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
+                chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+                wanted = [chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] in names]
+                texts = [chunk for chunk in wanted if not chunk.path_in_schema.endswith(".bytes")]
+                if sum(chunk.total_uncompressed_size for chunk in texts) > limits.WHOLE_FILE_BYTES:
+                    raise limits.too_large(member, "the unpacked size", limits.WHOLE_FILE_BYTES)
+                batches = file.iter_batches(4096 if len(texts) == len(wanted) else 64, columns=names, use_threads=False)
+            labels = {name: dict(enumerate(one)) for name, one in _class_names(schema).items() if name in names}
+            for record in (record for batch in batches for record in batch.to_pylist()):
+                yield record | {name: known.get(record[name]) for name, known in labels.items()}
+    except pyarrow.ArrowException as error:
+        raise UserError(f"{member} is not readable {member.suffix[1:].title()}: {error}") from None
+
+
+def arrow_rows(member: Member, columns: ColumnFinder) -> Iterator[Row]:
+    records = arrow_records(
+        member, lambda schema: list(dict.fromkeys(columns.require(schema.names, str(member)).values()))
+    )
+    return (columns.fields(record, member, f"row {number}") for number, record in enumerate(records, 1))

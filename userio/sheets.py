@@ -1,0 +1,135 @@
+"""Tables of cells under a header: delimited text, and Excel's workbooks."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from unprior.userio import limits
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError, examples
+from unprior.userio.headers import ColumnFinder, Row, fold
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 20
+Cells = tuple[str, Sequence[str]]
+"""Where a row is, and its cells."""
+
+
+def _under_header(member: Member, rows: Iterator[Cells], columns: ColumnFinder, advice: str = "") -> Iterator[Row]:
+    place, header = next(rows)
+    found = columns.require(header, f"{member}, {place}")
+    for name in found.values():
+        if [fold(other) for other in header].count(fold(name)) > 1:
+            raise UserError(f"{member}, {place}: two columns are named {name.strip()!r}.")
+    positions = {field: header.index(name) for field, name in found.items()}
+    named = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
+    for place, cells in rows:
+        if any(cell.strip() for cell in cells) and cells != header:
+            if len(cells) <= max(positions.values(), default=0) or any(cell.strip() for cell in cells[named:]):
+                raise UserError(f"{member}, {place}: {len(cells)} cells, where the header names {named}. {advice}")
+            yield place, {field: cells[position] for field, position in positions.items()}
+
+
+def _split(member: Member, lines: list[str], start: int, delimiter: str) -> Iterator[Cells]:
+    """Tab-separated text is often written with no quoting, so a line that is a whole row as it stands is one."""
+    width = lines[start].count(delimiter)
+
+    def is_whole(line: str) -> bool:
+        return line.count(delimiter) == width or not line.strip()
+
+    while start < len(lines):
+        reader = csv.reader(
+            map(lines.__getitem__, range(start, len(lines))), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        try:
+            cells, fault = next(reader), ""
+        except csv.Error as error:
+            cells, fault = [], str(error)
+        taken = reader.line_num
+        if width and taken > 1 and all(map(is_whole, lines[start : start + taken])):
+            fault = fault or f"a quoted cell swallows the {taken - 1} rows after it"
+        if delimiter == "\t" and is_whole(lines[start]) and (fault or len(cells) != width + 1):
+            cells, taken = lines[start].rstrip("\r\n").split(delimiter), 1
+        elif fault:
+            raise UserError(f"{member}, line {start + 1}: {fault}. Is a double quote left open?")
+        yield f"line {start + 1}", cells
+        start += taken
+
+
+def csv_rows(member: Member, columns: ColumnFinder) -> Iterator[Row]:
+    """Every cell is text: `None`, `NA` and `007` are answers like any other."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.TABLE_LINE_BYTES))
+    lines = io.StringIO(member.text(limits.TABLE_LINE_BYTES), newline="").readlines()
+    guesses = [
+        (next(csv.reader([line[:10_000]], delimiter=delimiter), []), delimiter, above)
+        for above, line in enumerate(lines[:_ROWS_ABOVE_HEADER])
+        for delimiter in _DELIMITERS
+    ]
+    if not any(cells for cells, _, _ in guesses):
+        raise UserError(f"{member} is empty.")
+    _, delimiter, above = max(guesses, key=lambda guess: columns.likeness(guess[0]))
+    advice = f"Text that holds {delimiter!r} needs double quotes around it."
+    return _under_header(member, _split(member, lines, above, delimiter), columns, advice)
+
+
+_NO_TEXT = "\0"
+
+
+def _shown(cell: Any) -> str:
+    """A cell as Excel shows it. Of a date or an error, what was typed is lost; those get a mark."""
+    value = cell.value
+    if isinstance(value, bool) or value is None:
+        return "" if value is None else str(value).lower()
+    if isinstance(value, int | float):
+        if cell.number_format.endswith("%"):
+            return f"{100 * value:.10g}%"
+        digits = str(value).removesuffix(".0")
+        return digits.zfill(len(cell.number_format)) if re.fullmatch("0+", cell.number_format) else digits
+    return value if isinstance(value, str) and cell.data_type != "e" else f"{_NO_TEXT}{value}"
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Cells]:
+    sheet.reset_dimensions()  # some programs state a wrong size
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        yield f"sheet {sheet.title!r}, row {number}", list(map(_shown, row))
+
+
+def _padded(rows: Iterable[Cells], width: int) -> Iterator[Cells]:
+    return ((place, [*cells, *[""] * (width - len(cells))]) for place, cells in rows)
+
+
+def excel_rows(member: Member, columns: ColumnFinder) -> Iterator[Row]:
+    """The one sheet that has the columns. A formula stands for the value that was saved with it."""
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(content := io.BytesIO(member.read())) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > limits.WHOLE_FILE_BYTES:
+                raise limits.too_large(member, "the unpacked size", limits.WHOLE_FILE_BYTES)
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
+        sheets = []
+        for sheet in book.worksheets:
+            if top := list(islice(rows := _sheet_rows(sheet), _ROWS_ABOVE_HEADER)):
+                header = max(top, key=lambda row: columns.likeness(row[1]))
+                rest = _padded(chain(top[top.index(header) :], rows), len(header[1]))
+                sheets.append((columns.likeness(header[1]), sheet.title, rest))
+        if len(fitting := [name for fit, name, _ in sheets if fit[0] == len(columns.required) and fit[1]]) > 1:
+            raise UserError(f"{member}: the sheets {examples(fitting)} all have the columns. Save each as a file.")
+        if not sheets:
+            raise UserError(f"{member} is empty.")
+        for place, fields in _under_header(member, max(sheets, key=lambda one: one[0])[2], columns):
+            for field, text in fields.items():
+                if text.startswith(_NO_TEXT):
+                    raise UserError(
+                        f"{member}, {place}: Excel holds the {field} as a date, a time or an error ({text[1:]}). "
+                        "Format the column as text, and type it again."
+                    )
+            yield place, fields
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise UserError(f"{member} is not a readable Excel workbook: {error}.") from None
