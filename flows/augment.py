@@ -52,7 +52,8 @@ def _tell_of_moves(store: Store, *states: Dataset | None) -> None:
         moved = Counter(moves(*map(store.corpus, sides)))
         if each := ", ".join(f"{count:,} {move}" for move, count in moved.most_common()):
             say(
-                f"Warning: {moved.total():,} of the earlier questions moved: {each}. Earlier runs do not compare with new ones."
+                f"Warning: {moved.total():,} of the earlier questions moved: {each}. "
+                "Earlier runs do not compare with new ones."
             )
 
 

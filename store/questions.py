@@ -38,7 +38,7 @@ class Questions:
     answer_texts: np.ndarray
     """The distinct answers, sorted; for counting, each from 0 to the maximum. It has no row for each question."""
     source_id: np.ndarray = field(default_factory=lambda: texts([]))
-    """An id as it was written, where that was text. This column and the next are stored only where they say something."""
+    """An id as it was written, where that was text. This column and the next are stored only where needed."""
     matching: np.ndarray = field(default_factory=lambda: texts([]))
     """["exact"] if answers are compared as they are written. It has no row for each question."""
 

@@ -12,7 +12,7 @@ from unprior.userio.errors import Damaged
 def _states(store: Store, name: str) -> list[dict[str, Any]]:
     """From the first to the current one, each with what changed."""
     found: list[dict[str, Any]] = []
-    before = None
+    before: Dataset | None = None
     for number in store.states(name):
         with suppress(Damaged):
             state = store.dataset(f"{name}@{number}")

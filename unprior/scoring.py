@@ -37,9 +37,10 @@ def _with_notices(metrics: Metrics, questions: Questions, answers: Sequence[str]
     if lost := int((scorer.scores(answers) > VqaScorer(questions).scores(answers)).sum()):
         official, other = metrics, scorer.metrics(answers)
         say(
-            f"{lost:,} of {len(answers):,} answers lost their score to case or punctuation alone: the official rule takes "
-            f"an answer as it is where all annotators agree. It gives {official['accuracy']:.2f}, and normalising "
-            f"throughout gives {other['accuracy']:.2f}" + (", as shown." if normalise else " (--normalise).")
+            f"{lost:,} of {len(answers):,} answers lost their score to case or punctuation alone: the official rule "
+            f"takes an answer as it is where all annotators agree. It gives {official['accuracy']:.2f}, and "
+            f"normalising throughout gives {other['accuracy']:.2f}"
+            + (", as shown." if normalise else " (--normalise).")
         )
         both = {"accuracy_official": official["accuracy"], "accuracy_normalised": other["accuracy"]}
         metrics = (other if normalise else official) | both | {"lost_to_case": lost}
@@ -82,8 +83,8 @@ def score(
     answers, strays = pair(read, questions, order)
     if strays and not (ignore_extra and answers):
         raise UserError(
-            f"{len(strays):,} of the results have question ids with no annotation: {examples(list(map(name_of, strays)))}"
-            + "\nAdd --ignore-extra to pass over them." * bool(answers)
+            f"{len(strays):,} of the results have question ids with no annotation: "
+            f"{examples(list(map(name_of, strays)))}" + "\nAdd --ignore-extra to pass over them." * bool(answers)
         )
     metrics = score_results(answers, questions, task, subset)
     if task == "vqa":

@@ -64,7 +64,7 @@ TABLE_READERS = {
 
 
 def tables_in(path: Path, inner: str = "", encoding: str | None = None, side: str | None = None) -> list[Member]:
-    """The file itself, a zip's tables, or the files of a dataset's folder. A zip's .txt files are notes, if not alone."""
+    """The file itself, a zip's tables, or a dataset's files. A zip's .txt files are notes, if not alone."""
     if path.is_dir():
         return shards_in(path, side)
     found = members(path, inner or f"({'|'.join(map(re.escape, TABLE_READERS))})$")

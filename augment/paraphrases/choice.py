@@ -56,7 +56,9 @@ class Paraphraser:
     ) -> None:
         self._settings, self._lexicon, self._encode, self._guard = settings, lexicon, encode, guard
         if settings.guard and not guard:
-            self._guard = Guard(*map(ModelFiles.named, (settings.entailment, settings.fluency)), settings.device)
+            self._guard = Guard(
+                ModelFiles.named(settings.entailment), ModelFiles.named(settings.fluency), settings.device
+            )
         self._floor = settings.min_similarity if settings.guard else -np.inf
 
     def __call__(self, candidates: Mapping[str, Candidates]) -> tuple[dict[str, Paraphrase], Counter[str]]:
@@ -68,7 +70,8 @@ class Paraphraser:
     def choose(self, originals: Sequence[str], sources: Iterable[Source]) -> dict[str, Choice]:
         found = {original: Choice() for original in originals}
         vectors: dict[str, np.ndarray] = {}
-        for source in (*sources, *(partial(self._swapped, swaps) for swaps in (word_swaps, phrase_swaps))):
+        fallbacks: list[Source] = [partial(self._swapped, swaps) for swaps in (word_swaps, phrase_swaps)]
+        for source in [*sources, *fallbacks]:
             if left := [text for text in originals if len(found[text].paraphrases) < self._settings.count]:
                 offers = zip(left, source(left), strict=True)
                 survivors = {text: self._survivors(text, offered, found[text]) for text, offered in offers}

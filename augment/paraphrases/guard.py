@@ -15,7 +15,7 @@ from unprior.augment.paraphrases.rules import broken_rule, is_same
 if TYPE_CHECKING:
     from unprior.augment.paraphrases.judges import Entailment, Fluency, Pair
 
-_ENTAILED = 0.9
+_ENTAILED = 0.93
 _PREMISE = "{} You can see it."
 """Every question is about what is visible. Without this, "can be seen" counts as a further claim."""
 # Log-probabilities of a changed word. One that is only unlikely passes if the word that it replaces was so too.
@@ -46,7 +46,7 @@ class Guard:
     def _is_fluent(self, pairs: Sequence["Pair"]) -> np.ndarray:
         own, replaced = self._fluency(pairs), np.zeros(len(pairs))
         doubtful = np.flatnonzero((own >= _NO_WORD) & (own < _UNLIKELY))
-        replaced[doubtful] = self._fluency([pairs[row][::-1] for row in doubtful])
+        replaced[doubtful] = self._fluency([pairs[row][::-1] for row in doubtful.tolist()])
         return (own >= _UNLIKELY) | (own >= replaced - _DROP)
 
     def objections(self, pairs: Sequence["Pair"]) -> list[str | None]:

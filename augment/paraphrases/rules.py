@@ -67,7 +67,7 @@ def _junk(old: Reading, new: Reading) -> bool:
 
 def _loop(old: Reading, new: Reading) -> bool:
     def stutters(reading: Reading) -> int:
-        return sum(one == other for one, other in pairwise(reading.words))
+        return sum(one == other for one, other in pairwise(reading.words)) + (reading.words.count("there") > 1)
 
     return stutters(new) > stutters(old) or any(n > max(1, old.content[stem]) for stem, n in new.content.items())
 

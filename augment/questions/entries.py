@@ -144,7 +144,8 @@ def _entry(member: Member, row: Row, source: str | None, columns: ColumnFinder) 
         listed, answers = as_answers(fields.get("answer")), as_answers(fields.get("answers"))
         if answers is None and text("answers"):
             raise ValueError(
-                f'answers is {text("answers")[:40]!r}, not a list such as ["red", "pink"]; a single one goes under "answer"'
+                f'answers is {text("answers")[:40]!r}, not a list such as ["red", "pink"]; '
+                'a single one goes under "answer"'
             )
         answer, is_unlabelled = text("answer") if listed is None else "", fields.get("answer") in ({}, "{}")
         question, image = text("question"), image_name(fields)

@@ -39,7 +39,7 @@ class Results(NamedTuple):
 def read_predictions(path: Path, renamed: Mapping[str, str] | None = None, encoding: str = "utf-8") -> Results:
     """Where a table has both a prediction and an answer, the answer is the true one, and is not read."""
     own = dict(renamed or {})
-    names = (*_PREDICTIONS, own.pop("answer", "answer"), "answer", "text")
+    names: tuple[str, ...] = (*_PREDICTIONS, own.pop("answer", "answer"), "answer", "text")
     own = {field: name for field, name in own.items() if field != "answers"}
     if "prediction" in own:
         names = (own.pop("prediction"),)

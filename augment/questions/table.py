@@ -78,7 +78,8 @@ def _labelled(entries: list[Entry], answers_optional: bool = False) -> list[Entr
     if len(unlabelled) == len(entries):
         raise UserError(f"{unlabelled[0]}: no answer, as in all its other rows.")
     say(
-        f"Leaving out {len(unlabelled):,} of {len(entries):,} questions, with an empty label or no image: {examples(unlabelled, 3)}"
+        f"Leaving out {len(unlabelled):,} of {len(entries):,} questions, with an empty label or no image: "
+        f"{examples(unlabelled, 3)}"
     )
     return [entry for entry in entries if not entry.is_unlabelled]
 

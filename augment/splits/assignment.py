@@ -48,7 +48,7 @@ class SplitSettings(Settings, frozen=True):
     """Such files, whose test questions are dropped."""
     draw: Literal["stable", "ranked"] | None = None
     """`stable` gives an image its side by its id alone, so the shares are met only nearly. `ranked` meets them
-    exactly, and moves some images when others come. By default it is stable, from a dataset's earlier cuts if it has any.
+    exactly, and moves some images when others come. By default it is stable, with the dataset's earlier cuts, if any.
     """
     cuts: dict[Literal["test", "val"], str] | None = None
     """An image is drawn if its hash is at most this, in place of the share."""
@@ -82,7 +82,7 @@ def _on_drawn_images(image_ids: np.ndarray, share: float, settings: SplitSetting
     return np.array([image in drawn for image in image_ids.tolist()], dtype=bool)
 
 
-def ranked_cuts(questions: Questions, split: np.ndarray, settings: SplitSettings) -> dict[str, str]:
+def ranked_cuts(questions: Questions, split: np.ndarray, settings: SplitSettings) -> dict[Any, str]:
     """The cuts at which a stable draw gives the sides that a ranked one gave."""
     pooled = questions.take(np.flatnonzero(questions.side != "val"))
     in_test = random(pooled, msgspec.structs.replace(settings, draw="ranked")) == "test"

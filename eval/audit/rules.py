@@ -48,7 +48,7 @@ class Matches(NamedTuple):
 
 
 class Shortcuts:
-    """Sets of words grow a word at a time, and only those that still occur often enough with one answer grow further."""
+    """Sets of words grow a word at a time, and as long as they occur often enough with one answer."""
 
     def __init__(self, train: Questions) -> None:
         normalised, spelling = list(map(normaliser(train), train.answer.tolist())), spellings(train)
@@ -168,7 +168,7 @@ class Shortcuts:
         ]
 
     def strongest(self, test: Questions, count: int) -> list[Rule]:
-        """By how much each tells about the answer, over all its questions. Rules that restate a stronger one are left out."""
+        """By how much each tells about the answer, over all its questions; none that restates a stronger one."""
         truth, (matched, right) = self._numbers(test, test.answer), np.zeros((2, len(self._sets)))
         for row, rule in self._matches(test):
             matched += np.bincount(rule, minlength=len(matched))

@@ -121,9 +121,9 @@ def ask_model(
             if len(batch) == 1:
                 photo, text, row = wanted[batch[0]]
                 raise UserError(
-                    f"{label_of(model)} failed on question {corpus.questions.take(np.array([row])).ids()[0]}, {text!r}, "
-                    f"with {photo or 'the grey photo'}: {error!r}\n"
-                    f"{len(wanted.keys() & kept.answers.keys()):,} answers are kept; the same command goes on from here."
+                    f"{label_of(model)} failed on question {corpus.questions.take(np.array([row])).ids()[0]}, "
+                    f"{text!r}, with {photo or 'the grey photo'}: {error!r}\n"
+                    f"{len(wanted.keys() & kept.answers.keys()):,} answers are kept; the same command resumes."
                 ) from error
         else:
             return kept.add(dict(zip(batch, found, strict=True)))

@@ -34,7 +34,7 @@ metric_list:
 
 
 def _crowd(answers: list[str]) -> list[dict[str, object]]:
-    """The harness leaves one annotator out, so a lone answer would score 0. Repeated, a match scores 1, as it does here."""
+    """The harness leaves one annotator out, so a lone answer would score 0. Repeated, a match scores 1."""
     given = answers * (FEWEST_ANNOTATORS if len(answers) < FEWEST_ANNOTATORS else 1)
     return [{"answer": answer, "answer_id": number} for number, answer in enumerate(given, 1)]
 
@@ -60,7 +60,5 @@ def write(out: Path, source: Illustrated, splits: Mapping[str, SplitTable]) -> d
     count = write_parquet(out / f"{split}.parquet", features, records)
     path = json.dumps(str(source.destination / f"{split}.parquet"), ensure_ascii=False)
     (out / f"{name}.yaml").write_text(_TASK.format(name=name, path=path), "utf-8")
-    say(
-        f"The task is {name}. Give lmms-eval the folder as --include_path; if you move it, mend the path in {name}.yaml."
-    )
+    say(f"The task is {name}. Its folder is the --include_path; if you move that, mend the path in {name}.yaml.")
     return {split: count}

@@ -57,7 +57,7 @@ class Illustrated:
         ):
             say(f"The dataset has no {' and no '.join(lacking)}, so those positive samples are left out.")
         k = resolve("vqa", self.dataset.train, {"method": "ddg"}).table()["k"] if has_boxes else 0
-        images, last, photo = table["image_id"], None, b""
+        images, last, photo = table["image_id"], "", b""
         with progress(split, len(images)) as advance:
             for row in sorted(range(len(images)), key=images.__getitem__) if by_image else range(len(images)):
                 if images[row] != last:

@@ -29,7 +29,10 @@ def _finished(folder: Path) -> list[Path]:
 
 
 def subjects(store: Store, names: Sequence[str]) -> tuple[list[Dataset], list[Path]]:
-    """A name is a dataset, a run, a folder of runs, or a file of predictions, which is audited. With none: the last dataset, and its runs."""
+    """A name is a dataset, a run, a folder of runs, or a file of predictions, which is audited.
+
+    With none: the last dataset, and its runs.
+    """
     if not names:
         return [dataset := store.dataset()], _finished(RUNS / dataset.name)
     datasets, runs, predictions = [], [], []
