@@ -12,7 +12,7 @@ import fsspec
 import pytest
 from hypothesis import settings
 from servers import free_port, is_listening, running, wait_for
-from worlds import build_marian, write_count_project, write_project
+from worlds import build_marian, write_count_project, write_photo_project, write_project
 
 from unprior import cli
 from unprior.augment.hub import ModelFiles
@@ -26,6 +26,7 @@ from unprior.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 os.environ.update(NO_REPORTING, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
 os.environ["PREFECT_PROFILES_PATH"] = str(ROOT / "tests" / "no-profiles.toml")  # a developer's own server is left alone
 for name in ("PREFECT_API_URL", "UNPRIOR_STORE", "UNPRIOR_MIRROR"):
     os.environ.pop(name, None)
@@ -125,6 +126,20 @@ def built_count_project(tmp_path_factory, prefect_url):
 def count_project(built_count_project, empty_folder):
     """The same for counting, with the dataset `counts`."""
     shutil.copytree(built_count_project, empty_folder, dirs_exist_ok=True)
+    return empty_folder
+
+
+@pytest.fixture(scope="session")
+def built_photo_project(tmp_path_factory, prefect_url):
+    folder = tmp_path_factory.mktemp("colours")
+    augment(load_recipe(write_photo_project(folder)), Store(folder / "artifacts"))
+    return folder
+
+
+@pytest.fixture
+def photo_project(built_photo_project, empty_folder):
+    """The same with photos, and the dataset `colours`."""
+    shutil.copytree(built_photo_project, empty_folder, dirs_exist_ok=True)
     return empty_folder
 
 

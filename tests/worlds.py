@@ -227,3 +227,68 @@ def build_vision(folder, kind="siglip"):
         )
     transformers.SiglipTokenizer(str(folder / "spiece.model")).save_pretrained(folder)
     return folder
+
+
+def write_photo_project(folder):
+    """240 photos of one colour, which in train is the usual one for the thing asked about five times in six."""
+    from PIL import Image
+
+    (folder / "photos").mkdir()
+    rows, lines = [], []
+    for image in range(240):
+        thing, is_usual = image % 2, (image // 2 % 6 > 0) == (image < 180)
+        is_red = is_usual != thing
+        shade = (200 * is_red, image, 200 * (not is_red))
+        Image.new("RGB", (40, 20), shade).save(folder / "photos" / f"{image}.png")
+        rows.append((image, f"{image}.png", f"What color is the {THINGS[thing]}?", "red" if is_red else "blue"))
+        lines.append(tsv_line(image, np.eye(2)[[int(is_red)] * 2], [[0, 0, 40, 20], [0, 0, 16, 20]], (40, 20)))
+    header = ("question_id", "image", "question", "answer")
+    write_csv(folder / "train.csv", rows[:180], header)
+    write_csv(folder / "test.csv", rows[180:], header)
+    made = [(row[0], row[2].replace("What", "Which"), "[0, 1]") for row in rows[:180]]
+    write_csv(folder / "made.csv", made, ("question_id", "paraphrase", "regions"))
+    (folder / "features.tsv").write_text("".join(lines))
+    (folder / "colours.toml").write_text(
+        'extends = "vqa"\nquestions = { train = "train.csv", test = "test.csv" }\nfeatures.files = "features.tsv"\n'
+        'vectors.glove = "none"\nsplit.val = 0.3\nparaphrases.file = "made.csv"\nregions.file = "made.csv"\n'
+        "train = { hidden = 16, epochs = 15, batch_size = 16, lr = 0.01, k = 1 }\n"
+    )
+    return folder / "colours.toml"
+
+
+def build_vlm(folder):
+    """A tiny LLaVA with random weights and a chat template."""
+    import tokenizers
+    import torch
+    import transformers
+
+    special = ["<pad>", "<unk>", "</s>", "<image>"]
+    words = [*special, "user", "assistant", "What", "color", "car", "bird", *COLOURS]
+    core = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>"))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core,
+        pad_token="<pad>",
+        unk_token="<unk>",
+        eos_token="</s>",
+        extra_special_tokens={"image_token": "<image>"},
+    )
+    template = (
+        "{% for turn in messages %}{{ turn.role }} {% for part in turn.content %}"
+        "{{ '<image>' if part.type == 'image' else part.text }} {% endfor %}</s> {% endfor %}"
+        "{% if add_generation_prompt %}assistant {% endif %}"
+    )
+    pictures = transformers.CLIPImageProcessorPil(size={"shortest_edge": 16}, crop_size={"height": 16, "width": 16})
+    options = {"patch_size": 8, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
+    transformers.LlavaProcessor(pictures, tokenizer, chat_template=template, **options).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.LlavaConfig(
+        vision_config=transformers.CLIPVisionConfig(image_size=16, patch_size=8, **sizes),
+        text_config=transformers.LlamaConfig(
+            vocab_size=len(words), pad_token_id=0, eos_token_id=2, initializer_range=0.5, **sizes
+        ),
+        image_token_index=3,
+    )
+    torch.manual_seed(0)
+    transformers.LlavaForConditionalGeneration(config).save_pretrained(folder)
+    return folder

@@ -151,7 +151,7 @@ HEADER = b"image,question,answer\n"
         ("f.csv", HEADER + b'a,"Why?,x\nb,How?,y\n', "line 2: .*quote"),
         ("f.csv", HEADER + b"a,Why?,x\na,Caf\xe9?,x\n", "line 3: not UTF-8"),
         ("f.csv", b"image,question,answer,Answer\na,Why?,x,y\n", "two columns"),
-        ("f.csv", b"question_id," + HEADER + b"q1,a,Why?,x\n", "line 2: the question id 'q1'"),
+        ("f.csv", b"question_id," + HEADER + b"1.2E+11,a,Why?,x\n", "line 2: a spreadsheet has rounded"),
         ("f.csv", HEADER, "holds no questions"),
         ("f.csv", b"", "is empty"),
         ("f.jsonl", b'{"image": 1, "question": "Why?", "answer": 2}\n{"image": 1,\n', "line 2"),
@@ -162,7 +162,8 @@ HEADER = b"image,question,answer\n"
         ("f.json.gz", gzip.compress(b"[]" * 99)[:-9], "cannot be unpacked"),
         ("f.zip", b"nonsense", "cannot be unpacked"),
         ("f.parquet", b"nonsense", "not readable Parquet"),
-        ("f.xlsx", b"", "questions are read from"),
+        ("f.xlsx", b"", "not a readable Excel"),
+        ("f.xls", b"", "tables are read from"),
     ],
 )
 def test_a_broken_file_is_named_with_its_line(tmp_path, name, data, message):
