@@ -3,7 +3,7 @@
     python benchmarks/paraphrases.py DATA WORK [guard] [t5] [generator]
 
 DATA holds vqa2/ and the files of real rephrasings. The guard's rules and thresholds were set on the part `tuning` of
-paraphrase_pairs.tsv, on questions of photos/, and like the synonym lists on the first 5,000 questions of this script's
+paraphrase_pairs.tsv, on questions of photos/, and like the synonym lists on the first 7,000 questions of this script's
 shuffle. It measures the part `unseen`, and the next 2,000 questions. 200 of those are written to WORK/NAME.tsv, to be
 judged; paraphrase_labels.json has the verdicts.
 """
@@ -50,7 +50,7 @@ def real_questions(data: Path, work: Path, name: str) -> None:
         questions = json.load(file)["questions"]
     random.Random(123).shuffle(questions)
     work.mkdir(parents=True, exist_ok=True)
-    lines = [json.dumps(question | {"answer": "unused"}) for question in questions[5000:7000]]
+    lines = [json.dumps(question | {"answer": "unused"}) for question in questions[7000:9000]]
     (work / "questions.jsonl").write_text("\n".join(lines))
     (work / "sample.toml").write_text(RECIPE)
     store = Store(work / "artifacts")

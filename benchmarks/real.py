@@ -8,6 +8,8 @@ DATA holds photos/questions.jsonl.gz and the zips of their photos. Everything is
     main       every model and method, under a random and a vqa-cp split (the default)
     growth     the gain over the question alone, at 1,000, 4,000 and all training questions
     ddg        DDG's parts, taken out one at a time, under the vqa-cp split
+    rewording  what none, one and three paraphrases buy DDG, under the vqa-cp split
+    audits     plain UpDn, DDG, BLIP and SmolVLM on 300 test questions of the vqa-cp split
     counting   SCN against the question alone and the regression baselines
 """
 
@@ -25,12 +27,14 @@ from pathlib import Path
 from typing import Any
 
 from unprior import cli
+from unprior.auditing.printing import side_by_side as side_by_side_audits
 from unprior.augment.questions.cells import as_text
-from unprior.eval.summary import OPTIMISTIC
+from unprior.eval.summary import OPTIMISTIC, spread
 from unprior.tabulating import as_markdown
 
 Table = list[list[str]]
 SPLITS = ("random", "vqa-cp")
+PRETRAINED = ("Salesforce/blip-vqa-base", "HuggingFaceTB/SmolVLM-256M-Instruct")
 SIZES = (1000, 4000)
 _LEFT_OUT = ("seeds", "min3", OPTIMISTIC)
 
@@ -131,6 +135,40 @@ class Benchmark:
     def ddg(self) -> Table:
         return side_by_side("split", {"vqa-cp": self.sweep(self.split("vqa-cp"), DDG)})
 
+    def runs(self, dataset: str, *settings: str, seeds: int | None = None) -> list[str]:
+        arguments = ("train", dataset, "--model=updn", "--set=train.watch=false", *settings)
+        return [json.loads(unprior(*arguments, "--seed", seed))["run"] for seed in range(seeds or self._seeds)]
+
+    def rewording(self) -> Table:
+        """All are audited on the same rewordings: the paraphrases of val, up to three for a question."""
+        files, scheme = {"train": self._questions}, "--set=split.scheme=vqa-cp"
+        one, three = self.split("vqa-cp"), self.build("real-three", files, scheme, "--set=paraphrases.count=3")
+        same = (json.loads(row) for row in unprior("show", one).splitlines())
+        write_lines("same.jsonl", ({"question_id": row["question_id"], "paraphrase": row["question"]} for row in same))
+        none = self.build("real-none", files, scheme, "--set=paraphrases.file=same.jsonl")
+        rows = {"plain": self.runs(one, "--method=plain")}
+        rows |= {
+            f"ddg, {name}": self.runs(dataset, "--method=ddg")
+            for name, dataset in {"none": none, "one": one, "three": three}.items()
+        }
+        table = [["paraphrases", "test", "another image", "consistency"]]
+        for name, runs in rows.items():
+            audits = [json.loads(unprior("audit", run, "--dataset", three)) for run in runs]
+            table.append(
+                [name, *(spread([one[key] for one in audits]) for key in ("accuracy", "swapped", "consistency"))]
+            )
+        return table
+
+    def audits(self) -> Table:
+        dataset, photos = self.split("vqa-cp"), [f"--photos={path}" for path in self._zips]
+        subjects = {f"updn, {method}": self.runs(dataset, f"--method={method}", seeds=1) for method in ("plain", "ddg")}
+        subjects |= {model: [dataset, f"--model={model}", *photos] for model in PRETRAINED}
+        found = [
+            json.loads(unprior("audit", *one, "--limit=300")) | {"subject": name} for name, one in subjects.items()
+        ]
+        print(*(f"{one['subject']}: {one['verdict']}" for one in found), sep="\n")
+        return list(map(list, zip(*side_by_side_audits(found), strict=True)))
+
     def subset(self, size: int) -> str:
         """A dataset of its own, so that it knows only its own answers. Val and test are those of the random split."""
         side = {
@@ -188,7 +226,7 @@ def main() -> None:
         parser.error(f"{photos} does not exist. Name the data's folder (DATA= in make).")
     benchmark = Benchmark(photos, arguments.seeds, arguments.set)
     parts: dict[str, Callable[[], Table]] = {
-        name: getattr(benchmark, name) for name in ("main", "growth", "ddg", "counting")
+        name: getattr(benchmark, name) for name in ("main", "growth", "ddg", "rewording", "audits", "counting")
     }
     if unknown := set(arguments.parts) - parts.keys():
         parser.error(f"no part is named {min(unknown)}; choose from {', '.join(parts)}")

@@ -21,6 +21,7 @@ _UNGRAMMATICAL = re.compile(
     r"\ban [^aeiouh\d]|\ba [aio]|^(wh\w+|how) (the|this|that|these|those|there|it|he|she|they|you)\b| (is|are)$"
     r"|^[\w ]*\b(do|does|did) (the|this|that|it|he|she|they)( \w+)? \w+ing$"
 )
+_POINTERS = english.DEMONSTRATIVES | {"it", "they"}
 _SYMBOL = re.compile(r"[^\w\s?.,'’‘\"“”!-]")
 
 
@@ -114,6 +115,21 @@ def _slip(old: Reading, new: Reading) -> bool:
     return bare(old) == bare(new) or (is_trimmed and articles(new) < articles(old)) or faults(new) > faults(old)
 
 
+def _garbled(old: Reading, new: Reading) -> bool:
+    """With nothing new to say, it brings in a pronoun or a clause, loses its "are there", or swaps "is" and "does"."""
+
+    def count(reading: Reading, family: Collection[str]) -> int:
+        return sum(word in family for word in reading.words)
+
+    is_stray = not count(old, _POINTERS) and any(
+        one in english.AUXILIARIES and other in _POINTERS - english.DEMONSTRATIVES for one, other in pairwise(new.words)
+    )
+    is_cut = old.words[-2:] == ("are", "there") != new.words[-2:] and new.words[-1] == "there"
+    has_clause = count(new, english.QUESTION_WORDS) > count(old, english.QUESTION_WORDS)
+    is_swapped = old.words[1:] == new.words[1:] and {old.words[0], new.words[0]} <= english.BE | english.DO
+    return old.content == new.content and (is_stray or is_cut or has_clause or is_swapped)
+
+
 def _in_statement_order(reading: Reading) -> list[str]:
     """A question word that stands for the object goes to the end: "what is the table on" is "the table on what"."""
     found = ["what" if word in english.QUESTION_WORDS else word for word in reading.words]
@@ -162,7 +178,7 @@ RULES: dict[str, Callable[[Reading, Reading], bool]] = {
     ),
     "tense": _tense,
     "roles": _roles,
-    "grammar": lambda old, new: old.words != new.words and _slip(old, new),
+    "grammar": lambda old, new: old.words != new.words and (_slip(old, new) or _garbled(old, new)),
 }
 
 

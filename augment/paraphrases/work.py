@@ -44,7 +44,7 @@ class Paraphrasing:
 
             sources.append(Generator(models["generator"], settings.count, settings.device))
         guard = Guard(models["entailment"], models["fluency"], settings.device) if settings.guard else None
-        encoder = SentenceEncoder(models["encoder"], settings.device)
+        encoder = SentenceEncoder(models["encoder"], settings.device, precision="auto")
         return Paraphraser(settings, open_lexicon(settings.synonyms), encoder, guard), sources
 
     @staticmethod

@@ -13,17 +13,21 @@ SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class SentenceEncoder:
-    def __init__(self, model: ModelFiles, device: str = "auto") -> None:
+    def __init__(self, model: ModelFiles, device: str = "auto", precision: str = "float32") -> None:
         from sentence_transformers import SentenceTransformer
 
         with loading(model) as folder:
             self._model = SentenceTransformer(str(folder), device=str(choose_device(device)), local_files_only=True)
+        self._model.to(choose_dtype(precision, self._model.device))
         self._batch = BatchSize(128 if self._model.device.type == "cpu" else 2048)
 
     def __call__(self, sentences: Sequence[str]) -> np.ndarray:
         """(sentences, width), each of unit length."""
-        options = {"normalize_embeddings": True, "show_progress_bar": False}
-        return self._batch.call(lambda size: self._model.encode(list(sentences), batch_size=size, **options))
+        from torch.nn.functional import normalize
+
+        options = {"convert_to_tensor": True, "show_progress_bar": False}
+        vectors = self._batch.call(lambda size: self._model.encode(list(sentences), batch_size=size, **options))
+        return normalize(vectors.float(), dim=-1).cpu().numpy()
 
 
 class SiglipWords:

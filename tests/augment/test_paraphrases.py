@@ -48,6 +48,8 @@ def guard():
         ("Is it raining?", "Was it raining?", "tense"),
         ("What color is the cat?", "What color the cat is?", "grammar"),
         ("Is it a bike?", "Is it an bike?", "grammar"),
+        ("How many cars are there?", "How many cars are they?", "grammar"),
+        ("Is the giraffe in a zoo?", "Does the giraffe in a zoo?", "grammar"),
         ("What time is it?", "What time is the time?", "loop"),
         ("What # is the bus?", "What's that bus?", "junk"),
         ("J", "Joint Committee on the Environment and Public Health", "junk"),
