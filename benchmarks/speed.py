@@ -12,26 +12,33 @@ from unprior.userio.progress import silenced
 
 BENCHMARKS = {
     "translation": "speed_translation:measure",
+    "encoders": "speed_encoders:measure",
+    "rebuild": "speed_rebuild:measure",
+    "precision": "speed_steps:measure_precision",
     "ddg": "speed_steps:measure_ddg",
     "rcn": "speed_steps:measure_rcn",
     "import": "speed_features:measure_import",
     "gathering": "speed_features:measure_gathering",
     "scale": "speed_scale:measure",
+    "audit": "speed_scale:measure_audit",
     "report": "speed_report:measure",
 }
+NEEDS = {"translation": "vqa2", "audit": "vqa2", "encoders": "photos"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder that holds vqa2/")
+    parser.add_argument(
+        "--data", type=Path, default=Path("../shared/data"), help="the folder that holds vqa2/ and photos/"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {min(unknown)}")
     print("| work | baseline | unprior | result |\n|---|---|---|---|")
     for name in arguments.names or BENCHMARKS:
-        if name == "translation" and not (arguments.data / "vqa2").is_dir():
-            print(f"| back-translation | | | skipped: no real questions in {arguments.data / 'vqa2'} |")
+        if name in NEEDS and not (arguments.data / NEEDS[name]).is_dir():
+            print(f"| {name} | | | skipped: no real data in {arguments.data / NEEDS[name]} |")
             continue
         with tempfile.TemporaryDirectory() as work, silenced():
             for row in resolve_name(BENCHMARKS[name])(arguments.data, Path(work)):

@@ -10,6 +10,7 @@ from measuring import Row, in_new_process, memory, timed
 
 from unprior.augment.questions.table import QuestionSettings, build_questions, read_questions
 from unprior.augment.splits.assignment import SplitSettings, build_split
+from unprior.eval.audit.dataset import audit_dataset
 from unprior.eval.text import QUESTION_TYPES
 from unprior.eval.vqa import VqaScorer
 from unprior.store.artifacts import Artifact
@@ -90,3 +91,29 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
     label = f"questions, split and start-up, {QUESTIONS:,} questions"
     yield Row(label, f"{times[0]:.1f} s for a tenth", f"{times[1]:.1f} s", f"{times[1] / times[0]:.1f}× the time")
     yield Row("… peak memory", *(f"{max(peak for _, peak in parts):.2f} GB" for parts in sizes), "")
+
+
+def _audit(data: Path, count: int) -> tuple[float, float]:
+    """Real questions, with their answers, repeated. In a repeat a third of the words change, so most are distinct."""
+    names = sorted(map(str, (data / "vqa2").glob("*train2014*")))
+    real, random = read_questions(QuestionSettings(train=tuple(names))), np.random.default_rng(0)
+    questions, words = real.take(np.arange(count) % len(real)), " ".join(real.question).split()
+
+    def varied(text: str) -> str:
+        return " ".join(words[random.integers(len(words))] if random.random() < 1 / 3 else one for one in text.split())
+
+    questions.question[len(real) :] = list(map(varied, questions.question[len(real) :]))
+    questions.image_id[:] = [str(row // _ON_AN_IMAGE) for row in range(count)]
+    sides = (questions.take(rows) for rows in np.split(np.arange(count), [2 * count // 3]))
+    return timed(audit_dataset, *sides)[0], memory()
+
+
+def measure_audit(data: Path, work: Path) -> Iterator[Row]:
+    (small, small_peak), (large, peak) = (in_new_process(_audit, data, count) for count in (QUESTIONS // 10, QUESTIONS))
+    label = f"auditing a dataset of {QUESTIONS:,} questions"
+    yield Row(
+        label,
+        f"{small:.1f} s and {small_peak:.2f} GB for a tenth",
+        f"{large:.1f} s and {peak:.2f} GB",
+        f"{large / small:.1f}× the time",
+    )

@@ -105,3 +105,15 @@ def measure_rcn(data: Path, work: Path) -> Iterator[Row]:
     batch = training.train.batch(np.arange(16), CPU)
     times = fastest(*(partial(_step(one), batch, 1) for one in (plain, training)), repeats=2)
     yield Row("RCN step, batch of 16", *(f"{one:.2f} s" for one in times), f"{times[0] / times[1]:.2f}×")
+
+
+def measure_precision(data: Path, work: Path) -> Iterator[Row]:
+    corpus, steps = generate(work, 3000, 64), []
+    for precision in ("float32", "auto"):
+        training = prepare(corpus, resolve("vqa", {"device": "cpu", "precision": precision}))
+        step = Step(training.predictor, training.method, training.config.loop)
+        step.start_epoch(13)
+        steps.append(partial(step, training.train.batch(np.arange(256), CPU), 13))
+    exact, auto = fastest(*steps, repeats=2)
+    kind = str(training.predictor.dtype).removeprefix("torch.")
+    yield Row(f'DDG step with precision = "auto" ({kind})', f"{exact:.2f} s", f"{auto:.2f} s", f"{exact / auto:.2f}×")

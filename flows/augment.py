@@ -34,7 +34,7 @@ class Report(msgspec.Struct, frozen=True):
 def _run(plan: Plan, dask: str | None) -> None:
     from unprior.flows.server import prefect_api
 
-    with prefect_api(), connect(dask) if dask else nullcontext() as cluster:
+    with prefect_api(plan.store.cache, plan.check), connect(dask) if dask else nullcontext() as cluster:
         from unprior.flows.flow import run_flow
 
         run_flow(plan, cluster.run if cluster else run_here)
@@ -75,7 +75,6 @@ def augment(
         with store.in_use(writing=True):
             plan.survey(yes=yes)
             if plan.pending:
-                plan.check()
                 _run(plan, dask)
             plan.adopt_others()
             _tell_of_moves(store, plan.earlier, dataset := plan.dataset())

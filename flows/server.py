@@ -2,14 +2,17 @@
 
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 from unprior.userio.errors import UserError
+from unprior.userio.files import replacing
 from unprior.userio.progress import say
 
 NO_REPORTING = {
@@ -19,6 +22,7 @@ NO_REPORTING = {
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
 _START_SECONDS = 300
+_DATABASE = "prefect.db"
 _DATABASE_BYTES = 8 << 20
 
 
@@ -33,18 +37,42 @@ def _configure_client() -> None:
 
 
 @contextmanager
-def embedded_server() -> Iterator[str]:
-    """Start a server on a free port of this machine, and yield its URL once it answers.
+def _starting(cache: Path | None) -> Iterator[Callable[[], str]]:
+    """Start a server on a free port of this machine, and yield a function that waits for it and returns its URL.
 
     Prefect's own temporary server outlives a killed parent. This one ends when its standard input closes, which
-    happens however the parent ends.
+    happens however the parent ends. `cache` keeps an empty database, whose migrations are much of a start.
     """
     with tempfile.TemporaryFile() as probe:  # so that a full disk is reported as that, and not as the server's fault
         probe.write(bytes(_DATABASE_BYTES))
     home = Path(tempfile.mkdtemp(prefix="unprior-prefect-"))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    kept = cache and cache / f"prefect-{version('prefect')}.db"
+    with suppress(OSError, sqlite3.Error):
+        if kept and kept.exists():
+            _copy_database(kept, home / "copy.db")
+            (home / "copy.db").rename(home / _DATABASE)
+            environment["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"], kept = "false", None
     with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryFile() as log:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+
+        def ready() -> str:
+            import httpx
+            import prefect.flow_engine  # noqa: F401
+
+            try:
+                httpx.get(f"{url}/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
+            except httpx.HTTPError as error:
+                log.seek(0)
+                raise UserError(
+                    f"The embedded Prefect server did not start ({error!r}). Set PREFECT_API_URL to use your own.\n"
+                    + log.read().decode(errors="replace")[-1000:]
+                ) from None
+            if kept:
+                with suppress(OSError, sqlite3.Error), replacing(kept) as temporary:
+                    _copy_database(home / _DATABASE, temporary)
+            return url
+
         command = [sys.executable, "-P", str(Path(__file__).with_name("server_process.py")), str(listener.fileno())]
         with subprocess.Popen(
             command,
@@ -57,32 +85,42 @@ def embedded_server() -> Iterator[str]:
             start_new_session=True,  # Ctrl-C is the parent's to handle
         ):
             listener.close()
-            import httpx
-            import prefect.flow_engine  # noqa: F401
+            yield ready
 
-            try:
-                httpx.get(f"{url}/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
-            except httpx.HTTPError as error:
-                log.seek(0)
-                raise UserError(
-                    f"The embedded Prefect server did not start ({error!r}). Set PREFECT_API_URL to use your own.\n"
-                    + log.read().decode(errors="replace")[-1000:]
-                ) from None
-            yield url
+
+def _copy_database(source: Path, target: Path) -> None:
+    """It reads every table, so a damaged file raises."""
+    with closing(sqlite3.connect(source)) as database:
+        database.execute("SELECT version_num FROM alembic_version")
+        database.execute("VACUUM INTO ?", [str(target)])
 
 
 @contextmanager
-def prefect_api() -> Iterator[None]:
-    """Within this block, flows report to the user's server, from the environment or a profile, or an embedded one."""
+def embedded_server() -> Iterator[str]:
+    with _starting(None) as ready:
+        yield ready()
+
+
+@contextmanager
+def prefect_api(cache: Path | None = None, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Within this block, flows report to the user's server, from the environment or a profile, or an embedded one.
+
+    That one starts while `meanwhile` runs and Prefect is imported, which is before a profile can be read.
+    """
     _configure_client()
     with ExitStack() as stack:
+        own = stack.enter_context(ExitStack())
+        ready = None if os.environ.get("PREFECT_API_URL") else own.enter_context(_starting(cache))
+        meanwhile()
         from prefect import get_client, settings
 
         if url := os.environ.get("PREFECT_API_URL") or settings.get_current_settings().api.url:
+            own.close()
             changes = {"PREFECT_API_URL": url}
         else:
+            assert ready
             say("starting Prefect", is_detail=True)
-            changes = {"PREFECT_API_URL": stack.enter_context(embedded_server()), "PREFECT_API_KEY": ""}
+            changes = {"PREFECT_API_URL": ready(), "PREFECT_API_KEY": ""}
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 

@@ -72,7 +72,7 @@ def _run(
 
     places = (store.root.absolute(), Path.cwd(), sweep.folder.absolute())
     calls = [(trial, datasets[trial.dataset], *places) for trial in pending]
-    with prefect_api(), connect(dask) if dask else nullcontext() as cluster:
+    with prefect_api(store.cache), connect(dask) if dask else nullcontext() as cluster:
         from unprior.flows.flow import as_flow, as_task
 
         def here() -> Iterator[tuple[int, str | None]]:

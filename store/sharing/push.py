@@ -1,10 +1,12 @@
 """`push`: copying a dataset to a remote. Files go first, each manifest after its files, and the name last."""
 
+import base64
 import hashlib
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -22,10 +24,24 @@ MOST_PARTS = {"gs": 32}
 """How many parts one request may join, where a store allows fewer than S3's 10,000."""
 
 
-def _has(remote: Remote, name: str, size: int, sha256: str | None = None) -> bool:
+def _has_the_tag(source: Path, info: Mapping[str, Any]) -> bool:
+    """Whether an object's own checksum is the file's: its MD5 or, for S3's joined parts, the MD5 of theirs."""
+    tag = str(info.get("ETag", "")).strip('"') or base64.b64decode(info.get("md5Hash", "")).hex()
+    if not tag:
+        return False
+    whole, parts = hashlib.md5(usedforsecurity=False), hashlib.md5(usedforsecurity=False)
+    with source.open("rb") as file:
+        while part := file.read(PART_BYTES):
+            whole.update(part if "-" not in tag else b"")
+            parts.update(hashlib.md5(part, usedforsecurity=False).digest() if "-" in tag else b"")
+    return tag.partition("-")[0] == (parts if "-" in tag else whole).hexdigest()
+
+
+def _has(remote: Remote, name: str, size: int, sha256: str | None = None, source: Path | None = None) -> bool:
+    """With `sha256` the file is read back, unless the remote's checksum is that of an intact `source`."""
     with suppress(FileNotFoundError):
-        if remote.files.size(remote.path(name)) == size:
-            if sha256 is None:
+        if (info := remote.files.info(remote.path(name)))["size"] == size:
+            if sha256 is None or (source and _has_the_tag(source, info)):
                 return True
             with remote.files.open(remote.path(name), "rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest() == sha256
@@ -36,7 +52,7 @@ def _write(remote: Remote, name: str, content: bytes) -> None:
     """An object store shows a file only when it is whole. Any other file system gets a rename."""
     path = remote.path(name)
     if hasattr(remote.files, "merge"):
-        remote.files.pipe_file(path, content)
+        remote.files.pipe_file(path, content, **({"chunksize": PART_BYTES} if "s3" in remote.files.protocol else {}))
     else:
         remote.files.makedirs(path.rpartition("/")[0], exist_ok=True)
         remote.files.pipe_file(f"{path}.partial", content)
@@ -88,13 +104,14 @@ def _send(folder: Path, record: Record, remote: Remote, thorough: bool) -> int |
         remote.files.rm_file(remote.path(f"{place(record)}/{MANIFEST}"))
     with progress(record.origin.stage, manifest.size) as advance:
         for (name, entry), source in zip(names.items(), map(folder.joinpath, manifest.files), strict=True):
-            if _has(remote, name, entry.size, entry.sha256):
+            is_whole = checksum(source) == entry.sha256
+            if _has(remote, name, entry.size, entry.sha256, source if is_whole else None):
                 advance(entry.size)
                 continue
-            if checksum(source) != entry.sha256:
+            if not is_whole:
                 raise UserError(f"{source} is damaged, so it was not sent. Run `unprior verify`.")
             _upload(source, remote, name, entry, advance)
-            if not _has(remote, name, entry.size, entry.sha256):
+            if not _has(remote, name, entry.size, entry.sha256, source):
                 raise UserError(f"{remote.path(name)} arrived damaged. The same command sends it again.")
             sent += entry.size
     _write(remote, f"{place(record)}/{MANIFEST}", (folder / MANIFEST).read_bytes())

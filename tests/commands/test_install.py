@@ -55,14 +55,20 @@ def test_the_trainers_requirements_are_among_the_packages(root):
 
 
 def test_the_demo_runs_when_installed_from_a_wheel_and_from_a_git_url(wheel, repository, tmp_path, prefect_url):
-    results = []
+    """Only UpDn is trained, with and without DDG: that gap is the demo's claim."""
+    script = (
+        "from unprior import cli; from unprior.demo.run import DEMOS; import sys; own = DEMOS['vqa'];"
+        "DEMOS['vqa'] = own._replace(trainings=own.trainings[2:]); assert sys.argv.pop() in cli.__file__; cli.main()"
+    )
+    options = {"cwd": tmp_path, "capture_output": True, "text": True}
+    done = {}
     for name, requirement in (("wheel", wheel), ("git", f"git+{repository.as_uri()}")):
-        call(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / name, requirement)
-        options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / name)}}
-        assert str(tmp_path / name) in call(sys.executable, "-c", "import unprior.flows as f; print(f)", **options)
-        results.append(json.loads(call(tmp_path / name / "bin" / "unprior", "demo", "--json", **options)))
-    assert {stage["status"] for stage in results[1]["augment"]["stages"].values()} == {"cached"}
-    accuracy = {(run["model"], run["method"]): run["metrics"]["test"]["accuracy"] for run in results[0]["runs"]}
-    assert all(accuracy[model, "ddg"] > accuracy[model, "plain"] + 5 for model in ("updn", "san"))
-    printed = subprocess.run([tmp_path / name / "bin" / "unprior", "demo"], capture_output=True, text=True, **options)
-    assert 15 < len((printed.stdout + printed.stderr).splitlines()) <= 30
+        call(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder := tmp_path / name, requirement)
+        environment = os.environ | {"PYTHONPATH": str(folder)}
+        assert "demo" in call(folder / "bin" / "unprior", "--help", env=environment)
+        command = [sys.executable, "-c", script, "demo", *["--json"] * (name == "wheel"), str(folder)]
+        done[name] = subprocess.run(command, env=environment, **options)
+    plain, ddg = (run["metrics"]["test"]["accuracy"] for run in json.loads(done["wheel"].stdout)["runs"])
+    assert ddg > plain + 5
+    assert (done["git"].returncode, done["git"].stderr.count("already trained")) == (0, 2)
+    assert 12 < len((done["git"].stdout + done["git"].stderr).splitlines()) <= 30

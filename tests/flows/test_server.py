@@ -21,6 +21,10 @@ def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_pa
     assert done.returncode == 0, done.stderr
     assert [line.split()[0] for line in done.stderr.splitlines()] == ["starting", "split"]
     assert not list((tmp_path / "tmp").iterdir())
+    (kept,) = Path("artifacts/.cache").glob("prefect-*.db")
+    stamp = kept.stat().st_mtime_ns
+    assert subprocess.run(command, env=environment, capture_output=True).returncode == 0
+    assert kept.stat().st_mtime_ns == stamp  # it was used, and not made again
 
 
 def test_the_server_ends_when_its_parent_is_killed():

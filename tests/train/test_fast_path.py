@@ -52,9 +52,11 @@ def test_mixed_precision_follows_float32(project, unprior, device, precision):
 
 @pytest.mark.parametrize("model", [name for name in TASKS["count"].models if "random" not in name])
 def test_every_counting_model_trains_in_mixed_precision(count_project, unprior, model):
-    assert (
-        unprior.json("train", "--model", model, *settings(precision="mixed", epochs=1))["metrics"]["test"]["rmse"] < 5
+    exact, mixed = (
+        losses_of(unprior.json("train", "--model", model, *settings(precision=one, epochs=1, dropout=0))["run"])[0]
+        for one in ("float32", "mixed")
     )
+    assert exact != mixed == pytest.approx(exact, rel=0.1, abs=0.01)
 
 
 def test_a_resume_keeps_the_loss_scale(project, unprior, monkeypatch):
@@ -64,6 +66,7 @@ def test_a_resume_keeps_the_loss_scale(project, unprior, monkeypatch):
         patch.setattr(loop, "train_epoch", lambda *given: 1 / 0 if given[2] == 3 else real(*given))
         unprior.json(*arguments, "resumed")
     unprior.json(*arguments, "resumed")
+    assert "Resuming after epoch 2" in unprior.err
     assert Path("whole/resume.safetensors").read_bytes() == Path("resumed/resume.safetensors").read_bytes()
     assert json.loads(load_file("whole/resume.safetensors")["json/scaler"].tobytes())["scale"] < 65536
 
@@ -71,11 +74,12 @@ def test_a_resume_keeps_the_loss_scale(project, unprior, monkeypatch):
 @pytest.mark.parametrize("device", DEVICES)
 def test_resident_features_give_the_batches_that_streamed_ones_do(project, device):
     batches = [np.arange(5), np.arange(40, 47)]
-    streams = [
-        prepared(resident=one, device=device).train.stream(batches, torch.device(device)) for one in (False, True)
-    ]
+    both = [prepared(resident=one, device=device).train for one in (False, True)]
+    assert ["regions" in one.gather(batches[0]) for one in both] == [True, False]  # whether features leave the host
+    streams = [one.stream(batches, torch.device(device)) for one in both]
     for streamed, resident in zip(*streams, strict=True):
         torch.testing.assert_close(vars(streamed.images), vars(resident.images), rtol=0, atol=0)
+        assert not streamed.images.mask.all()
         assert not streamed.images.regions[~streamed.images.mask].any()
 
 
@@ -111,11 +115,14 @@ def test_no_step_reads_a_value_from_the_device(project, model, method):
     [(task, model, "plain") for task in TASKS for model in TASKS[task].models if not re.match("aligned|random", model)]
     + [(task, model, method) for task, model in (("vqa", "updn"), ("count", "rcn")) for method in TASKS[task].methods],
 )
-def test_replayed_steps_give_the_losses_of_ordinary_ones_on_a_gpu(request, unprior, task, model, method):
+def test_replayed_steps_give_the_losses_of_ordinary_ones_on_a_gpu(request, unprior, monkeypatch, task, model, method):
+    replays, real = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(real(graph)))
     request.getfixturevalue("project" if task == "vqa" else "count_project")
     quiet = NO_DROPOUT if task == "vqa" else {"dropout": 0}
     common = ("train", "--model", model, "--method", method, *settings(batch_size=16, precision="float32", **quiet))
     usual, plain = (losses_of(unprior.json(*common, *more)["run"]) for more in (settings(replay=True), []))
+    assert replays
     for one, other in zip(usual, plain, strict=True):
         assert one == pytest.approx(other, rel=0.02, abs=1e-3)
 
