@@ -18,7 +18,7 @@ switch = $(if $(filter-out 0 false no,$($(1))),$(2))
 STORE_OPTION = $(call argument,STORE,--store)
 SET_OPTIONS = $(foreach setting,$(value SET),--set $(call quote,$(setting)))
 
-.PHONY: help setup setup-train demo augment train eval sweep report push pull bench bench-gpu bench-real test lint
+.PHONY: help setup setup-train demo augment train eval audit sweep report push pull bench bench-gpu bench-real test lint
 .DELETE_ON_ERROR:
 
 help:
@@ -26,6 +26,7 @@ help:
 	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= STAGE= FORCE=1 YES=1 SET=]"
 	@echo "make train MODEL=updn      train on it        [METHOD= DATASET= SEED= OUT= SET=]"
 	@echo "make eval                  score the last run [RUN= SPLIT=]"
+	@echo "make audit                 find shortcuts     [DATASET= RUN= MODEL= PHOTOS= LIMIT=]"
 	@echo "make sweep SWEEP=methods   compare over seeds [DATASET= SEEDS= SET=]"
 	@echo "make report                write report.html  [DATASET= RUN= PHOTOS= OUT=]"
 	@echo "make push URL=...          share a dataset    [DATASET= WITHOUT=features FORCE=1]"
@@ -72,6 +73,10 @@ train: setup-train
 eval: setup-train
 	@$(UNPRIOR) eval $(call argument,RUN) $(call argument,DATASET,--dataset) $(call argument,SPLIT,--split) \
 		$(STORE_OPTION)
+
+audit: $(if $(value MODEL),setup,setup-train)
+	@$(UNPRIOR) audit $(call argument,RUN) $(call argument,DATASET,--dataset) $(call argument,MODEL,--model) \
+		$(call argument,PHOTOS,--photos) $(call argument,LIMIT,--limit) $(STORE_OPTION)
 
 sweep: setup
 	@$(UNPRIOR) sweep $(call argument,SWEEP) $(call argument,DATASET,--dataset) $(call argument,SEEDS,--seeds) \

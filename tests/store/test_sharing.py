@@ -130,10 +130,18 @@ def test_a_large_file_goes_to_s3_in_parts_and_a_broken_push_repeats_none(unprior
     monkeypatch.setattr(pushing, "_write", failing)
     assert "reset" in unprior.error("push", "tiny", *bucket.arguments)
     assert not [name for name in bucket.names() if name.startswith("datasets") or name.endswith("big")]
-    unprior.json("push", "tiny", *bucket.arguments)
+    with monkeypatch.context() as patch:
+        patch.setattr(pushing.hashlib, "file_digest", None)  # S3 gives a checksum, so nothing is read back
+        unprior.json("push", "tiny", *bucket.arguments)
     assert [int(name.rpartition("/")[2]) >> 20 for name in parts] == [0, 5, 5, 10]
     assert not [name for name in bucket.names() if name.startswith(".work")]
     assert unprior.json("pull", "tiny", *bucket.arguments, "--store", "other")["bytes"] > 12 << 20
+
+
+def test_a_file_that_arrives_changed_is_found_out(unprior, bucket, monkeypatch):
+    real = pushing._write
+    monkeypatch.setattr(pushing, "_write", lambda remote, name, content: real(remote, name, content[::-1]))
+    assert "arrived damaged" in unprior.error("push", "tiny", *bucket.arguments)
 
 
 def test_more_parts_than_one_request_may_join_are_joined_in_rounds(s3_options, bucket, monkeypatch):
