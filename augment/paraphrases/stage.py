@@ -136,6 +136,8 @@ class ParaphrasesStage(Stage):
             chosen = imports.imported(self._imported, training, self._located("file")[0], settings.count)
             usual = ["imported"]
         else:
+            sources = {"wordnet": "the built-in everyday words and phrases, and WordNet", "none": "none"}
+            say(f"synonyms: {sources.get(settings.synonyms, f'the PPDB file {settings.synonyms}')}", is_detail=True)
             located = msgspec.structs.replace(settings, synonyms=self._synonyms)
             work = Paraphrasing(located, self._models, self._lazy.work() if self._lazy else None)
             earlier = self.earlier("candidates", "corrections")

@@ -77,7 +77,7 @@ def _on_drawn_images(image_ids: np.ndarray, share: float, settings: SplitSetting
     """Whether each question is on one of a drawn share of the images: at least one image, and never all."""
     hashes = _hashes(image_ids, settings.seed, side)
     cut = (settings.cuts or {}).get(side, f"{int(share * 16**16):016x}")
-    count = round(share * len(hashes)) if settings.draw == "ranked" else sum(one <= cut for one in hashes.values())
+    count = sum(one <= cut for one in hashes.values()) if settings.draw == "stable" else round(share * len(hashes))
     drawn = set(sorted(hashes, key=hashes.__getitem__)[: min(max(count, share > 0), len(hashes) - 1)])
     return np.array([image in drawn for image in image_ids.tolist()], dtype=bool)
 

@@ -135,7 +135,8 @@ def test_a_recipe_without_features_builds_the_split_alone_and_q_only_fails_on_it
     tallyqa, unprior, empty_folder, prefect_url
 ):
     (empty_folder / "cp.toml").write_text(
-        f'extends = "count"\nsplit.scheme = "tallyqa-cp"\n[questions]\ntrain = ["{tallyqa}"]\n'
+        f'extends = "count"\nsplit = {{ scheme = "tallyqa-cp", draw = "ranked" }}\n'
+        f'[questions]\ntrain = ["{tallyqa}"]\n'
         'columns = { question = "prompt", answer = "truth", image = "file_name" }'
     )
     assert unprior.built("cp.toml") == {"questions", "split"}

@@ -77,7 +77,7 @@ def test_every_format_holds_the_same_four_samples_of_each_question(project, unpr
 @pytest.mark.parametrize("kind", ["vqa", "hdf5", "datasets"])
 def test_counts_and_a_test_split_without_answers_export(count_project, unprior, kind):
     write_csv("test.csv", [(199, "How many café tables?")], ("image", "question"))
-    unprior.json("augment", "counts.toml", "--stage", "split")
+    unprior.json("augment", "counts.toml", "--stage", "split", "--set", "split.draw=ranked")
     assert unprior.json("export", "counts", "out", "--format", kind)["samples"] == {"train": 288, "val": 32, "test": 1}
 
 

@@ -69,7 +69,7 @@ def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_an
     killer.join()
     assert Store("spread").dataset("few").differences(Store().dataset("few")) == []
     loads = [[line.split()[-1] for line in log.read_text().splitlines() if "loading for" in line] for log in logs]
-    assert loads == [["Extraction", "Translation"], ["Extraction", "Translation", "Ranking"]]
+    assert loads == [["Extraction", "Translation"], ["Extraction", "Translation", "Paraphrasing", "Ranking"]]
 
     shutil.copy(root / "examples" / "rare_words.py", ".")
     own = ("augment", "tiny.toml", "--name", "own", "--set", "stages.rarity=rare_words:Rarity", "--dask", address)

@@ -16,8 +16,12 @@ def test_a_stored_dataset_and_run_open_whole(unprior, empty_folder, number):
     assert unprior.json("verify")["faults"] == []
     for name in ("tiny", "counts"):
         unprior.json("pull", name, "artifacts", "--store", "pulled")  # a pushed folder is laid out as a store
+        rows = [
+            {"paraphrases": [row["paraphrase"]]} | row if "paraphrase" in row else row
+            for row in json.loads(Path(f"{name}-rows.json").read_text())
+        ]
         for store in ("artifacts", "pulled"):
-            assert unprior.rows(name, "--store", store) == json.loads(Path(f"{name}-rows.json").read_text())
+            assert unprior.rows(name, "--store", store) == rows
         stored = json.loads(Path(f"runs/{name}/metrics.json").read_text())["test"]
         assert unprior.json("eval", f"runs/{name}") == stored
         assert unprior.json("eval", f"runs/{name}", "--dataset", name)["accuracy"] == stored["accuracy"]

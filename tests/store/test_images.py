@@ -44,7 +44,8 @@ def matched(folder, asked, available):
             ["all/cat.png", "dog.jpg", "all/9.jpg"],
             ["all/cat.png", "dog.jpg", "all/9.jpg"],
         ),
-        (["a/cat.jpg"], ["b/cat.jpg"], [None]),
+        (["a/cat.jpg"], ["b/cat.jpg"], ["b/cat.jpg"]),
+        (["train/1.jpg"], ["val/1.jpg", "train/2.jpg"], [None]),
     ],
 )
 def test_questions_find_their_images(tmp_path, asked, available, expected):

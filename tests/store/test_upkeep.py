@@ -15,7 +15,7 @@ def test_verify_names_each_fault_and_the_versions_count_as_absent_until_repaired
     assert "All 8 artifacts are whole" in unprior.text("verify")
     flipped = next(Path("artifacts/features").glob("*/features.h5"))
     flipped.write_bytes(flipped.read_bytes()[:-1] + b"?")
-    removed = sorted(Path("artifacts/paraphrases").rglob("c/0"))[:2]
+    removed = sorted(filter(Path.is_file, Path("artifacts/paraphrases").rglob("c/0")))[:2]
     for path in removed:
         path.unlink()
     (garbled := next(Path("artifacts/regions").glob("*/manifest.json"))).write_text("{")
