@@ -58,7 +58,8 @@ class Shortcuts:
         self._base = np.array([count for _, count in common]) / sum(count for _, count in common)
         answers = np.array([self._answers.get(answer, -1) for answer in normalised])
         train, answers = train.take(np.flatnonzero(answers >= 0)), answers[answers >= 0]
-        self._words = sorted({word for text in set(train.question.tolist()) for word in tokenise(text)})
+        self._texts = list(dict.fromkeys(train.question.tolist()))
+        self._words = sorted({word for text in self._texts for word in tokenise(text)})
         self._least = max(LEAST_COUNT, round(LEAST_SHARE * len(train)))
         self._levels: list[np.ndarray] = []
         """For each size, the sorted keys of its sets: a shorter set's number × the vocabulary's size + a word."""
@@ -167,6 +168,10 @@ class Shortcuts:
             for one, usual in zip(best, otherwise, strict=True)
         ]
 
+    def _as_asked(self, words: list[str]) -> list[str]:
+        """In the order of the first training question that has them all."""
+        return sorted(words, key=next(asked for asked in map(tokenise, self._texts) if {*words} <= {*asked}).index)
+
     def strongest(self, test: Questions, count: int) -> list[Rule]:
         """By how much each tells about the answer, over all its questions; none that restates a stronger one."""
         truth, (matched, right) = self._numbers(test, test.answer), np.zeros((2, len(self._sets)))
@@ -183,7 +188,7 @@ class Shortcuts:
                 on_test = float(100 * right[one] / matched[one]) if matched[one] else None
                 rules.append(
                     Rule(
-                        words,
+                        self._as_asked(words),
                         answer,
                         int(self._support[one]),
                         float(100 * self._confidence[one]),

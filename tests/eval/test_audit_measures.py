@@ -38,7 +38,8 @@ def test_counterexamples_are_those_of_rules_mined_one_by_one(tmp_path, seed):
     assert 0 < sum(expected) < 100
     assert shortcuts.counterexamples(test).tolist() == expected
     matched = sum({"b", "c"} <= {*text.split()} for text in test.question)
-    assert shortcuts.strongest(test, 3)[0] == (["b", "c"], "x", counts[frozenset("bc")].total(), 100, 100, matched)
+    order = next(found for text in train.question if len(found := [w for w in text.split() if w in "bc"]) == 2)
+    assert shortcuts.strongest(test, 3)[0] == (order, "x", counts[frozenset("bc")].total(), 100, 100, matched)
 
 
 def test_only_the_uneven_groups_have_a_head_and_a_tail(tmp_path):
