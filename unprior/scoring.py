@@ -49,6 +49,8 @@ def _with_notices(metrics: Metrics, questions: Questions, answers: Sequence[str]
             f"Warning: {long:,} of {len(answers):,} predictions are sentences, and only a whole answer can match. "
             "Ask the model for a single word or phrase."
         )
+    if empty := sum(not answer.strip() for answer in answers):
+        say(f"Warning: {empty:,} of {len(answers):,} predictions are empty.")
     if merged := merged_answers(questions, answers):
         say(f"Warning: {merged} To keep them apart, add --exact.")
     return metrics

@@ -63,6 +63,9 @@ def test_what_case_costs_is_said_and_sentences_are_noticed(unprior):
     write_json(Path("r.json"), dict.fromkeys([1, 2], "Yes, there is a dog."))
     assert unprior.json("score", "r.json", "a.json")["accuracy"] == 0
     assert "2 of 2 predictions are sentences" in unprior.err
+    write_csv("r.csv", [(1, "yes"), (2, "")], ("question_id", "answer"))
+    assert unprior.json("score", "r.csv", "a.json")["accuracy"] == 50
+    assert "1 of 2 predictions are empty" in unprior.err
 
 
 def test_answers_that_merge_are_named_and_can_be_kept_apart(unprior):
