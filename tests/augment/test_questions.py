@@ -159,7 +159,7 @@ HEADER = b"image,question,answer\n"
         ("f.jsonl", b'{"image": 1, "question": ["Why?"], "answer": 2}\n', "line 1: the question is a list"),
         ("f.json", b'[\n{"image": 1},\n{oops}]', "line 3"),
         ("f.json", b'{"data": []}', "expected a list"),
-        ("f.json.gz", gzip.compress(b"[]" * 99)[:-9], "cannot be unpacked"),
+        ("f.json.gz", gzip.compress(b"[]" * 99, mtime=0)[:-9], "cannot be unpacked"),
         ("f.zip", b"nonsense", "cannot be unpacked"),
         ("f.parquet", b"nonsense", "not readable Parquet"),
         ("f.xlsx", b"", "not a readable Excel"),
