@@ -29,12 +29,12 @@ def _has_the_tag(source: Path, info: Mapping[str, Any]) -> bool:
     tag = str(info.get("ETag", "")).strip('"') or base64.b64decode(info.get("md5Hash", "")).hex()
     if not tag:
         return False
-    whole, parts = hashlib.md5(usedforsecurity=False), hashlib.md5(usedforsecurity=False)
+    expected, is_joined, _ = tag.partition("-")
+    found = hashlib.md5(usedforsecurity=False)
     with source.open("rb") as file:
         while part := file.read(PART_BYTES):
-            whole.update(part if "-" not in tag else b"")
-            parts.update(hashlib.md5(part, usedforsecurity=False).digest() if "-" in tag else b"")
-    return tag.partition("-")[0] == (parts if "-" in tag else whole).hexdigest()
+            found.update(hashlib.md5(part, usedforsecurity=False).digest() if is_joined else part)
+    return found.hexdigest() == expected
 
 
 def _has(remote: Remote, name: str, size: int, sha256: str | None = None, source: Path | None = None) -> bool:
