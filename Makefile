@@ -50,8 +50,9 @@ $(VENV)/.pipeline: $(VENV)/.train
 	@$(PIP) --editable . >&2
 	@touch $@
 
+# With the project, or pip would take a botocore for moto that s3fs cannot use.
 $(VENV)/.dev: $(VENV)/.pipeline
-	@$(PIP) --group dev >&2
+	@$(PIP) --editable . --group dev >&2
 	@touch $@
 
 setup: $(VENV)/.pipeline
