@@ -104,7 +104,9 @@ bench-real: setup
 	@$(VENV)/bin/python benchmarks/real.py $(or $(call argument,DATA),../shared/data) $(call quote,$(WORK)) $(BENCH) \
 		$(call argument,SEEDS,--seeds) $(SET_OPTIONS)
 
+# The tests start many processes, each of which would compile the source anew where Python writes no bytecode.
 test: $(VENV)/.dev
+	@$(VENV)/bin/python -m compileall -q unprior unprior/*/
 	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.dev

@@ -96,8 +96,8 @@ def _copy_database(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def embedded_server() -> Iterator[str]:
-    with _starting(None) as ready:
+def embedded_server(cache: Path | None = None) -> Iterator[str]:
+    with _starting(cache) as ready:
         yield ready()
 
 

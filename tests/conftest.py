@@ -66,9 +66,14 @@ def marian(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def prefect_url():
+def prefect_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("prefect")
+
+
+@pytest.fixture(scope="session")
+def prefect_url(prefect_cache):
     """One real server, standing for a user's own, so that each test need not start one."""
-    with embedded_server() as url, pytest.MonkeyPatch.context() as patch:
+    with embedded_server(prefect_cache) as url, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)
         yield url
 

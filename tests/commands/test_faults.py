@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import resource
+import shutil
 import signal
 from contextlib import ExitStack
 from pathlib import Path
@@ -32,7 +33,8 @@ def assert_whole_and_free(unprior, store):
 
 
 @pytest.mark.parametrize("number", SIGNALS)
-def test_a_stopped_augment_leaves_no_server_and_finishes_with_the_same_result(unprior, number):
+def test_a_stopped_augment_leaves_no_server_and_finishes_with_the_same_result(unprior, prefect_cache, number):
+    shutil.copytree(prefect_cache, Store().cache, dirs_exist_ok=True)
     arguments = ("augment", "tiny.toml", "--set", "teacher.epochs=40")
     unprior.json("push", "tiny", "whole")
     own_server = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}

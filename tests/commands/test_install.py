@@ -61,14 +61,18 @@ def test_the_demo_runs_when_installed_from_a_wheel_and_from_a_git_url(wheel, rep
         "DEMOS['vqa'] = own._replace(trainings=own.trainings[2:]); assert sys.argv.pop() in cli.__file__; cli.main()"
     )
     options = {"cwd": tmp_path, "capture_output": True, "text": True}
-    done = {}
+    done, stamps = {}, {}
     for name, requirement in (("wheel", wheel), ("git", f"git+{repository.as_uri()}")):
         call(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder := tmp_path / name, requirement)
         environment = os.environ | {"PYTHONPATH": str(folder)}
         assert "demo" in call(folder / "bin" / "unprior", "--help", env=environment)
         command = [sys.executable, "-c", script, "demo", *["--json"] * (name == "wheel"), str(folder)]
         done[name] = subprocess.run(command, env=environment, **options)
+        assert done[name].returncode == 0, done[name].stderr
+        made = [*tmp_path.glob("runs/demo/*/weights.safetensors"), *tmp_path.glob("artifacts/[a-z]*/*/")]
+        stamps[name] = {path: path.stat().st_mtime_ns for path in made}
     plain, ddg = (run["metrics"]["test"]["accuracy"] for run in json.loads(done["wheel"].stdout)["runs"])
     assert ddg > plain + 5
-    assert (done["git"].returncode, done["git"].stderr.count("already trained")) == (0, 2)
+    assert len(stamps["wheel"]) >= 10
+    assert stamps["git"] == stamps["wheel"]  # nothing is built or trained again
     assert 12 < len((done["git"].stdout + done["git"].stderr).splitlines()) <= 30

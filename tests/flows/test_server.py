@@ -27,10 +27,10 @@ def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_pa
     assert kept.stat().st_mtime_ns == stamp  # it was used, and not made again
 
 
-def test_the_server_ends_when_its_parent_is_killed():
-    script = "from unprior.flows.server import *\nwith embedded_server() as url:\n print(url, flush=True); input()"
+def test_the_server_ends_when_its_parent_is_killed(prefect_url, prefect_cache):
+    script = "from unprior.flows.server import *\nwith embedded_server(Path()) as url: print(url, flush=True); input()"
     with subprocess.Popen(
-        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-c", script], cwd=prefect_cache, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as parent:
         port = urlparse(parent.stdout.readline()).port
         assert is_listening(port)
