@@ -11,7 +11,7 @@ from PIL import Image
 from worlds import tsv_line
 
 from unprior.augment.features import imports as stage
-from unprior.augment.features.encoders.detr import Detector, pool
+from unprior.augment.features.encoders.detr import Detector, _load, pool
 from unprior.augment.features.extraction import find_photos
 from unprior.augment.features.photos import open_photo
 from unprior.augment.hub import ModelFiles
@@ -118,6 +118,17 @@ def test_detr_finds_what_is_in_a_real_photo(real_data):
     confidence, labels = classes.max(dim=1)
     assert confidence.tolist() == pytest.approx(sorted(confidence.tolist(), reverse=True), abs=1e-5)
     assert {detect._model.config.id2label[label] for label in labels[:2].tolist()} == {"bottle", "wine glass"}
+
+
+def test_detrs_states_are_those_of_the_model_with_its_batch_norms():
+    model = ModelFiles.latest("facebook/detr-resnet-50")
+    detect = Detector(model, size=64, regions=100, device="cpu")
+    photo = detect.resized(Image.fromarray(np.random.default_rng(0).integers(255, size=(64, 96, 3), dtype=np.uint8)))
+    scaled = (photo.pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    with torch.no_grad():
+        plain = _load(model.folder())(torch.tensor(scaled).float().permute(2, 0, 1)[None]).last_hidden_state[0]
+    found = detect.detect([photo])[0].features[:, 2048:]
+    np.testing.assert_allclose(np.sort(found, axis=0), np.sort(plain.numpy(), axis=0), atol=1e-3)
 
 
 def test_photos_are_made_upright_rgb_and_stray_files_are_passed_over(tmp_path):

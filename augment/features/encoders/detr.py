@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import fuse_conv_bn_weights
 
 from unprior.augment.features.encoders.base import PhotoEncoder, Resized
 from unprior.augment.features.layouts.base import Raw
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LONG_SIDE = 1333 / 800
+_NORM_EPSILON = 1e-5
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
 
@@ -56,6 +58,18 @@ def _load(folder: Path) -> Any:
     return model.eval()
 
 
+def _folded(model: Any) -> Any:
+    """Each frozen batch norm becomes part of its convolution, and the maps stay in the layout that those work in."""
+    for layer in list(model.modules()):
+        if hasattr(layer, "convolution"):
+            own, norm = layer.convolution, layer.normalization
+            own.weight, own.bias = fuse_conv_bn_weights(
+                own.weight, own.bias, norm.running_mean, norm.running_var, _NORM_EPSILON, norm.weight, norm.bias
+            )
+            layer.normalization = torch.nn.Identity()
+    return model.to(memory_format=torch.channels_last)
+
+
 def pool(grid: Tensor, boxes: Tensor) -> Tensor:
     """The mean of `grid` (channels, rows, columns) over each box (boxes, 4; 0..1), weighting cells by their overlap."""
 
@@ -78,7 +92,7 @@ class Detector(PhotoEncoder):
         super().__init__(device)
         self._size, self._regions = size, regions
         with loading(model) as folder:
-            self._model = _load(folder).to(self._device)
+            self._model = _folded(_load(folder)).to(self._device)
         self._kept = threading.local()
         self._model.model.input_projection.register_forward_pre_hook(self._keep_grids)
 
