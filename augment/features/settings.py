@@ -16,8 +16,8 @@ class FeatureSettings(Settings, frozen=True):
     """By default the encoder's own."""
     grid: Annotated[int, msgspec.Meta(ge=1, le=44)] = 7
     """How many cells wide and high a photo is, for every encoder but DETR."""
-    precision: Literal["auto", "float32"] = "auto"
-    """For a grid. `auto` is bfloat16 where the processor has it."""
+    precision: Literal["auto", "float32", "int8"] = "auto"
+    """For a grid. `auto` is bfloat16 where the processor has it. `int8` is for a CPU; on a GPU it means `auto`."""
     regions: Positive = 36
     """How many boxes of a photo are kept, and how many regions a block of MIO has."""
     detector: str = "facebook/detr-resnet-50"

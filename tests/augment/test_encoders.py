@@ -17,6 +17,7 @@ from worlds import build_vision, write_csv
 
 import unprior as api
 from unprior.augment.features.encoders.choice import open_encoder
+from unprior.augment.features.encoders.integers import IntegerLinear
 from unprior.augment.features.photos import open_photo
 from unprior.augment.features.settings import FeatureSettings
 from unprior.augment.hub import NICKNAMES, ModelFiles
@@ -36,9 +37,9 @@ def siglip(tmp_path_factory):
     return build_vision(tmp_path_factory.mktemp("siglip"))
 
 
-def regions_of(folder, photo=None, **settings):
+def regions_of(folder, photo=None, precision="float32", **settings):
     encoder = open_encoder(
-        ModelFiles.named(str(folder)), FeatureSettings(precision="float32", device="cpu", **settings)
+        ModelFiles.named(str(folder)), FeatureSettings(precision=precision, device="cpu", **settings)
     )
     return encoder.detect([encoder.resized(photo or Image.fromarray(NOISE))])[0]
 
@@ -63,6 +64,31 @@ def test_any_other_backbones_cell_is_the_mean_of_its_patches(tmp_path, kind):
     found = torch.tensor(regions_of(tmp_path, grid=2).features)
     torch.testing.assert_close(found[[0, 3]], torch.stack([patches.mean(dim=(0, 1)), patches[2:, :2].mean(dim=(0, 1))]))
     assert len(regions_of(tmp_path, size=64).features) == 1 + 7 * 7
+
+
+@pytest.mark.parametrize("width", [7, 48, 768])
+def test_an_integer_layer_follows_the_exact_one_and_no_row_affects_another(width):
+    torch.manual_seed(width)
+    layer, rows = torch.nn.Linear(width, 40, bias=width != 48).requires_grad_(False), torch.randn(2, 9, width)
+    rows *= torch.logspace(-3, 3, 9)[:, None]
+    rows[0, 0] = 0
+    found, exact = IntegerLinear(layer)(rows), layer(rows)
+    assert ((found - exact).norm(dim=2) <= 0.03 * exact.norm(dim=2)).all()
+    assert torch.equal(found[1, :2], IntegerLinear(layer)(rows[1, :2]))
+
+
+def test_one_large_channel_leaves_an_integer_layer_the_others():
+    torch.manual_seed(0)
+    layer, rows = torch.nn.Linear(64, 40, bias=False).requires_grad_(False), torch.randn(50, 64)
+    rows[:, 5], layer.weight[:, 5] = 30, 0
+    assert (IntegerLinear(layer)(rows) - layer(rows)).norm() < 0.06 * layer(rows).norm()  # 0.05; unrotated, 0.07
+
+
+@pytest.mark.parametrize("kind", ["siglip", "vit", "dinov2", "clip"])
+def test_int8_features_are_near_the_exact_ones(tmp_path, kind):
+    folder = build_vision(tmp_path, kind)
+    exact, found = (regions_of(folder, precision=one).features for one in ("float32", "int8"))
+    assert 0 < np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
 
 
 def test_boxes_are_in_the_photos_own_pixels_and_cover_it_at_any_grid(siglip):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from unprior.augment.features.encoders.base import PhotoEncoder, Resized
+from unprior.augment.features.encoders.integers import use_integers
 from unprior.augment.features.layouts.base import Raw
 from unprior.augment.hub import ModelFiles, complete, loading
 from unprior.train.devices import choose_dtype
@@ -37,13 +38,17 @@ class Grid(PhotoEncoder):
 
     def __init__(self, model: ModelFiles, size: int | None, cells: int, precision: str, device: str = "auto") -> None:
         super().__init__(device, cpu_batch=8)  # in bfloat16, each product packs the weights anew
-        self._cells, self._dtype = cells, choose_dtype(precision, self._device)
+        in_integers = precision == "int8" and self._device.type == "cpu"
+        number_format = "float32" if in_integers else precision.replace("int8", "auto")
+        self._cells, self._dtype = cells, choose_dtype(number_format, self._device)
         with loading(model) as folder:
             usual = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))
             self._mean, self._deviation = usual["image_mean"], usual["image_std"]
             own = usual.get("crop_size") or usual["size"]
             own = own if isinstance(own, int) else max(filter(None, own.values()))
             self._model, self._size = self._load(folder).eval().to(self._device, self._dtype), size or own
+            if in_integers:
+                use_integers(self._model)
             self._options = {"interpolate_pos_encoding": True} if self._size != own else {}
             self._detect([Resized(np.zeros((self._size, self._size, 3), dtype=np.uint8), (1, 1))])  # fails if it cannot
 
