@@ -106,7 +106,7 @@ def model_type(model: ModelFiles) -> str:
         return str(json.loads((folder / "config.json").read_text("utf-8"))["model_type"])
 
 
-def complete(kind: Any, folder: Path, unused: str = "\0") -> Any:
+def load_weights(kind: Any, folder: Path, unused: str = "\0") -> Any:
     """A transformers model, which would otherwise fill the weights that its file lacks with random numbers."""
     model, report = kind.from_pretrained(folder, output_loading_info=True)
     if lacking := [name for name in report["missing_keys"] if not name.startswith(unused)]:

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from unprior.augment.hub import downloading
-from unprior.augment.questions.cells import as_picture, image_name
+from unprior.readers.cells import as_picture, image_name
 from unprior.store import locks
 from unprior.store.images import image_id, is_photo
 from unprior.userio.arrow import arrow_records, is_shard

@@ -17,9 +17,9 @@ from collections import Counter
 from pathlib import Path
 
 import unprior
+from unprior.api.listing import rows
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
-from unprior.listing import rows
 from unprior.store.store import Store
 from unprior.userio.files import digest
 

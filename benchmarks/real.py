@@ -28,9 +28,9 @@ from typing import Any
 
 from unprior import cli
 from unprior.auditing.printing import side_by_side as side_by_side_audits
-from unprior.augment.questions.cells import as_text
 from unprior.eval.summary import OPTIMISTIC, spread
-from unprior.tabulating import as_markdown
+from unprior.output.tabulating import as_markdown
+from unprior.readers.cells import as_text
 
 Table = list[list[str]]
 SPLITS = ("random", "vqa-cp")

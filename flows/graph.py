@@ -6,8 +6,8 @@ from unprior.augment.features.stage import FeaturesStage
 from unprior.augment.paraphrases.stage import ParaphrasesStage
 from unprior.augment.paraphrases.translations import TranslationsStage
 from unprior.augment.questions.stage import CountQuestionsStage, QuestionsStage
-from unprior.augment.regions.ranking import RegionsStage
-from unprior.augment.regions.teacher import TeacherStage
+from unprior.augment.ranking.ranking import RegionsStage
+from unprior.augment.ranking.teacher import TeacherStage
 from unprior.augment.splits.stage import CountSplitStage, SplitStage
 from unprior.augment.stage import Stage
 from unprior.augment.text.sentences import SentencesStage

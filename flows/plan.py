@@ -28,7 +28,7 @@ from unprior.store.questions import DROPPED, SPLITS, Questions
 from unprior.store.sharing.downloads import download
 from unprior.store.store import Store
 from unprior.train.devices import check_device
-from unprior.train.plugins import admitted
+from unprior.train.plugins import imported_plugins
 from unprior.userio.errors import UserError, suggest
 from unprior.userio.files import FORMAT, digest
 from unprior.userio.progress import confirm, say
@@ -46,7 +46,7 @@ class Plan:
         self.earlier = store.find_dataset(recipe.name)
         self._checksums = SourceChecksums(store.cache)
         kinds: dict[str, Callable[..., Stage]] = {kind.name: kind for kind in GRAPHS[recipe.task]}
-        kinds |= {name: partial(OwnStage, name, admitted[one]) for name, one in recipe.table("stages").items()}
+        kinds |= {name: partial(OwnStage, name, imported_plugins[one]) for name, one in recipe.table("stages").items()}
         if stage is not None and stage not in kinds:
             raise UserError(f"A {recipe.task} recipe has no stage {stage!r}. {suggest(stage, kinds)}")
         if foreign := set(recipe.tables) - {*kinds, *OTHER_TABLES}:

@@ -14,7 +14,7 @@ from unprior.flows.graph import GRAPHS
 from unprior.store.artifacts import STAGE_NAME
 from unprior.train.catalogue import TASKS
 from unprior.train.config import check
-from unprior.train.plugins import admit, is_plugin
+from unprior.train.plugins import import_plugin, is_plugin
 from unprior.userio import limits
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, suggest
@@ -94,7 +94,7 @@ def _read(path: Path, extending: Sequence[Path] = ()) -> Table:
     _check_keys(content, path, inherited)
     content.pop("extends", None)
     for location in content.get("stages", {}).values():
-        admit(location, path.parent)
+        import_plugin(location, path.parent)
     return _extended(inherited, content)
 
 
@@ -132,7 +132,7 @@ def load_recipe(
     content = _read(path)
     _check_keys(changes, "--set", content)
     for location in changes.get("stages", {}).values():
-        admit(location, path.parent)
+        import_plugin(location, path.parent)
     for own in content.get("train", {}).values():  # --set train.key beats [train.<model>] too
         for key in changes.get("train", {}) if isinstance(own, dict) else ():
             if not isinstance(own.get(key), dict):

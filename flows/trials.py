@@ -18,7 +18,7 @@ from unprior.store.datasets import Dataset
 from unprior.store.runs import is_finished, read_metrics
 from unprior.store.store import Store
 from unprior.train.evaluation import evaluate
-from unprior.train.plugins import admit
+from unprior.train.plugins import import_plugin
 from unprior.train.runs import plan_run, train
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say
@@ -44,7 +44,7 @@ def train_trial(trial: Trial, dataset: Dataset, store: Path, here: Path, folder:
     """All paths are absolute, so that a worker can do it. `dataset` is as it was when the sweep began."""
     with _one_at_a_time:
         for key in ("model", "method"):
-            admit(trial.settings.get(key), folder, here)
+            import_plugin(trial.settings.get(key), folder, here)
         train(Store(store), dataset, trial.settings, here / str(trial.run), remember=False)
 
 
@@ -98,7 +98,7 @@ def run_sweep(sweep: Sweep, store: Store, dask: str | None = None) -> list[Trial
     with store.in_use():
         for table in sweep.rows.values():  # before any is planned: the settings of all are then known keys
             for key in ("model", "method"):
-                attempt(admit, table.get(key), sweep.folder)
+                attempt(import_plugin, table.get(key), sweep.folder)
         for dataset in datasets:
             for seed in sweep.seeds:
                 for label, table in sweep.rows.items():

@@ -109,7 +109,7 @@ class Store:
         return next((record for record in records if self.has(record)), None)
 
     @contextmanager
-    def workshop(self, name: str) -> Iterator[Path]:
+    def work_folder(self, name: str) -> Iterator[Path]:
         """A folder that one process at a time works in. It stays if the work fails, for the next try."""
         with locks.exclusive(self.root / ".locks" / name, waiting_for=name):
             yield (work := self.root / ".work" / name)
@@ -119,7 +119,7 @@ class Store:
         self, origin: Origin, builder: Builder, force: bool = False, declaration: Declaration | None = None
     ) -> tuple[Record, bool]:
         """Build and publish an artifact. Returns its record, and False if another process got there first."""
-        with self.workshop(f"{origin.stage}-{origin.key}") as work:
+        with self.work_folder(f"{origin.stage}-{origin.key}") as work:
             if not force and (record := self.find(origin)):
                 return record, False
             out, shards, forced = work / "out", work / "shards", work / "forced"

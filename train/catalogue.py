@@ -25,7 +25,7 @@ from unprior.train.models.settings import (
     QuestionOnlySettings,
     ScnSettings,
 )
-from unprior.train.plugins import admitted, is_plugin, source_hash
+from unprior.train.plugins import imported_plugins, is_plugin, source_hash
 from unprior.train.settings import ComponentSettings
 from unprior.train.targets import AnswerSettings, CountAnswers, VqaAnswers
 from unprior.userio.errors import UserError, suggest
@@ -125,12 +125,12 @@ def component(task: str, kind: Literal["model", "method"], name: object) -> Comp
         return known[name]
     if not is_plugin(name):
         raise UserError(f"No {kind} is named {name!r} for a {task} dataset. {suggest(str(name), known)}")
-    if name not in admitted:
+    if name not in imported_plugins:
         raise UserError(
             f"This needs the {kind} {name}, which is not part of unprior. Importing it runs its code, so name it "
             f"yourself if you trust it: --{kind} {shlex.quote(str(name))}"
         )
-    own = admitted[str(name)]
+    own = imported_plugins[str(name)]
     base = resolve_name("unprior.train." + ("models.base:Model" if kind == "model" else "methods.base:Method"))
     if not isinstance(own, type) or not issubclass(own, base):
         raise UserError(f"{name} is no {kind}: it must be a subclass of unprior.{base.__name__}.")

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from unprior.train.catalogue import TASKS, component
-from unprior.train.plugins import admitted, is_plugin
+from unprior.train.plugins import imported_plugins, is_plugin
 from unprior.train.settings import ComponentSettings, LoopSettings
 from unprior.train.targets import AnswerSettings
 from unprior.userio.errors import UserError, suggest
@@ -58,7 +58,7 @@ def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = Tru
     models, methods = TASKS[task].models, TASKS[task].methods
     kinds: list[object] = [LoopSettings, TASKS[task].answers]
     kinds += [one.settings for one in (*models.values(), *methods.values())]
-    kinds += [getattr(own, "Settings", None) for own in admitted.values()]
+    kinds += [getattr(own, "Settings", None) for own in imported_plugins.values()]
     known = {key for kind in kinds for key in getattr(kind, "__struct_fields__", ())} | {"method"}
     known |= {"model", *models} if top else set()
     for key, value in table.items():
@@ -67,7 +67,7 @@ def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = Tru
         if key in models or is_plugin(key):
             if not isinstance(value, dict):
                 raise UserError(f"Bad setting {where}.{key}: expected a table of that model's settings.")
-            if key in models or key in admitted:
+            if key in models or key in imported_plugins:
                 _check_keys(task, value, f"{where}.{key}", top=False)
 
 

@@ -1,6 +1,6 @@
 """Models, methods and stages of a user's own, named `module:Name`.
 
-Importing one runs its code, so only `admit` imports, and only what the user typed is admitted: never a name that
+Importing one runs its code, so only `import_plugin` imports, and only what the user typed: never a name that
 comes from a dataset or a run, which may be someone else's.
 """
 
@@ -13,7 +13,7 @@ from typing import Any
 from unprior.userio.errors import UserError
 from unprior.userio.files import checksum, digest
 
-admitted: dict[str, Any] = {}
+imported_plugins: dict[str, Any] = {}
 searched: list[str] = []
 """The folders that were added to `sys.path` for them."""
 
@@ -22,7 +22,7 @@ def is_plugin(name: object) -> bool:
     return isinstance(name, str) and ":" in name
 
 
-def admit(name: object, *folders: Path) -> None:
+def import_plugin(name: object, *folders: Path) -> None:
     """Import the class, if `name` is of that form. Its module may also be in the working folder, or in `folders`."""
     if not is_plugin(name):
         return
@@ -30,7 +30,7 @@ def admit(name: object, *folders: Path) -> None:
     for known in (sys.path, searched):
         known += [path for path in paths if path not in known]
     try:
-        admitted[str(name)] = resolve_name(str(name))
+        imported_plugins[str(name)] = resolve_name(str(name))
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(f"{name} cannot be imported: {error}. The form is module:Name, as in my_models:Big.") from None
 

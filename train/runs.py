@@ -33,7 +33,7 @@ from unprior.store.store import Store
 from unprior.train.catalogue import TASKS
 from unprior.train.config import Config, resolve
 from unprior.train.evaluation import write_split_results
-from unprior.train.plugins import admit
+from unprior.train.plugins import import_plugin
 from unprior.train.processes import Processes
 from unprior.train.trackers import check_trackers
 from unprior.userio.errors import UserError
@@ -44,7 +44,7 @@ from unprior.userio.progress import say
 def plan_run(dataset: Dataset, overrides: Mapping[str, Any]) -> tuple[Config, RunRecord]:
     """`overrides` is a `[train]` table from the user, and may name `model` and `method`, also as `module:Name`."""
     for key in ("model", "method"):
-        admit(overrides.get(key))
+        import_plugin(overrides.get(key))
     config = resolve(dataset.task, TASKS[dataset.task].defaults_for(dataset.stages), dataset.train, overrides)
     if dataset.samples.train == 0:
         raise UserError(f"{dataset.name!r} has only test questions. Score a run on it: unprior eval RUN --dataset NAME")

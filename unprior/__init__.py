@@ -12,12 +12,12 @@ from unprior import moves as moves
 __version__ = "0.1.0"
 
 _MODULES = {
-    "api": ("open_dataset", "QuestionDataset", "ddg_loss"),
-    "paraphrasing": ("paraphrase", "objections"),
-    "pipeline": ("augment", "train", "evaluate"),
-    "scoring": ("score",),
+    "api.datasets": ("open_dataset", "QuestionDataset", "ddg_loss"),
+    "api.paraphrasing": ("paraphrase", "objections"),
+    "api.pipeline": ("augment", "train", "evaluate"),
+    "api.scoring": ("score",),
     "auditing.subjects": ("audit",),
-    "asking": ("load_run", "Run", "Answer"),
+    "answering.runs": ("load_run", "Run", "Answer"),
     "augment.columns": ("ColumnStage",),
     "userio.settings": ("StageSettings",),
     "store.card": ("Sizes",),

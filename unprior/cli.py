@@ -10,7 +10,19 @@ from collections.abc import Callable
 from cyclopts import App, CycloptsError, Parameter
 
 from unprior import __version__
-from unprior.commands import auditing, building, looking, sharing, training
+from unprior.commands import (
+    asking,
+    auditing,
+    building,
+    comparing,
+    exporting,
+    looking,
+    reporting,
+    scoring,
+    sharing,
+    sweeping,
+    training,
+)
 from unprior.userio.errors import NO_ROOM, Damaged, UserError
 from unprior.userio.progress import say
 
@@ -24,10 +36,24 @@ app = App(
 )
 
 _COMMANDS: tuple[Callable[..., int | None], ...] = (
-    *(building.demo, building.augment, training.train, training.evaluate, training.score, training.sweep),
-    *(training.compare, auditing.audit),
-    *(looking.ls, looking.show, looking.diff, looking.report, looking.ask),
-    *(sharing.push, sharing.pull, sharing.verify, sharing.gc, sharing.export),
+    building.demo,
+    building.augment,
+    training.train,
+    training.evaluate,
+    scoring.score,
+    sweeping.sweep,
+    comparing.compare,
+    auditing.audit,
+    looking.ls,
+    looking.show,
+    looking.diff,
+    reporting.report,
+    asking.ask,
+    sharing.push,
+    sharing.pull,
+    sharing.verify,
+    sharing.gc,
+    exporting.export,
 )
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, name=_command.__name__.replace("evaluate", "eval"), sort_key=_order)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from unprior.augment.batching import BatchSize, chunks
-from unprior.augment.hub import ModelFiles, complete, loading
+from unprior.augment.hub import ModelFiles, load_weights, loading
 from unprior.augment.paraphrases.translations import Candidates
 from unprior.train.devices import choose_device, choose_dtype
 
@@ -24,7 +24,7 @@ class Generator:
         with loading(model) as folder:
             self._continues = not transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
             kind = transformers.AutoModelForCausalLM if self._continues else transformers.AutoModelForSeq2SeqLM
-            self._model = complete(kind, folder).eval().to(self._device, choose_dtype("auto", self._device))
+            self._model = load_weights(kind, folder).eval().to(self._device, choose_dtype("auto", self._device))
             side = "left" if self._continues else "right"
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side=side)
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token

@@ -9,9 +9,9 @@ import numpy as np
 
 from unprior.augment.paraphrases.choice import Paraphrase, unchanged
 from unprior.augment.paraphrases.english import plain_words
-from unprior.augment.questions.cells import as_list, as_question_id, as_text
-from unprior.augment.questions.joins import by_id, covering
 from unprior.eval.text import tokenise, words
+from unprior.readers.cells import as_list, as_question_id, as_text
+from unprior.readers.joins import by_id, covering
 from unprior.store.questions import Questions
 from unprior.userio import limits
 from unprior.userio.errors import UserError, examples

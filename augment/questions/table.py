@@ -9,12 +9,12 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from unprior.augment.questions.counts import MAX_COUNT, as_count, check_count
-from unprior.augment.questions.entries import Entry, finder, read_entries
-from unprior.augment.questions.results import BY_OPTION
 from unprior.eval.answers import answer_type, normaliser
 from unprior.eval.text import question_type
 from unprior.eval.vqa import FEWEST_ANNOTATORS
+from unprior.readers.counts import MAX_COUNT, as_count, check_count
+from unprior.readers.entries import Entry, finder, read_entries
+from unprior.readers.results import BY_OPTION
 from unprior.store.artifacts import Statistics
 from unprior.store.questions import SPLITS, Questions, encode_answers
 from unprior.store.tables import texts

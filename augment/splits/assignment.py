@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from unprior.augment.questions.counts import histograms, print_histograms
 from unprior.augment.splits.concepts import concept
 from unprior.augment.splits.official import Expected, disclaimer
 from unprior.augment.splits.regrouping import choose_test_groups
 from unprior.eval.answers import normaliser
+from unprior.readers.counts import histograms, print_histograms
 from unprior.store.artifacts import Statistics
 from unprior.store.overlap import overlap
 from unprior.store.questions import DROPPED, SPLITS, Questions

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from unprior.augment.questions.ids import read_typed_ids
+from unprior.readers.ids import read_typed_ids
 from unprior.store.artifacts import Statistics
 from unprior.store.questions import Questions
 from unprior.store.tables import rows_of

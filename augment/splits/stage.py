@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from unprior.augment.questions.ids import read_ids
 from unprior.augment.splits.assignment import CountSplitSettings, SplitSettings, build_split, ranked_cuts
 from unprior.augment.splits.official import check_list, check_questions
 from unprior.augment.stage import Inputs, Stage
+from unprior.readers.ids import read_ids
 from unprior.store.artifacts import Statistics
 from unprior.store.columns import Declaration
 from unprior.store.questions import Questions

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from unprior.augment.batching import BatchSize, chunks, on_each_core
-from unprior.augment.hub import ModelFiles, complete, loading, model_type
+from unprior.augment.hub import ModelFiles, load_weights, loading, model_type
 from unprior.train.devices import choose_device, choose_dtype
 
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -39,7 +39,9 @@ class SiglipWords:
         self._device, self._lock = choose_device(device), threading.Lock()  # a tokenizer serves one thread at a time
         with loading(model) as folder:
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
-            self._model = complete(SiglipTextModel, folder).eval().to(self._device, choose_dtype("auto", self._device))
+            self._model = (
+                load_weights(SiglipTextModel, folder).eval().to(self._device, choose_dtype("auto", self._device))
+            )
 
     def _encode(self, words: Sequence[str]) -> np.ndarray:
         import torch

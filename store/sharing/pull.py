@@ -75,7 +75,7 @@ def _fetch_file(remote: Remote, name: str, entry: FileEntry, target: Path, advan
 
 
 def _fetch(remote: Remote, record: Record, manifest: Manifest, content: bytes, store: Store) -> None:
-    with store.workshop(f"pull-{record.origin.stage}-{record.version}") as work:
+    with store.work_folder(f"pull-{record.origin.stage}-{record.version}") as work:
         with progress(record.origin.stage, manifest.size) as advance:
             for name, entry in manifest.files.items():
                 _fetch_file(remote, f"{place(record)}/{name}", entry, work / "out" / name, advance)

@@ -18,9 +18,9 @@ from worlds import build_vision, questions_from, write_csv, write_json
 
 from unprior.augment.features.extraction import check_photos, find_photos
 from unprior.augment.features.photos import open_photo
-from unprior.augment.questions.cells import as_list
 from unprior.augment.questions.table import QuestionSettings, read_questions
 from unprior.eval.vqa import VqaScorer
+from unprior.readers.cells import as_list
 from unprior.store.images import check_coverage, match_images
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError

@@ -10,7 +10,7 @@ from PIL import Image
 from worlds import build_vlm, write_json
 
 import unprior as api
-from unprior.auditing.pretrained import Pretrained
+from unprior.answering.pretrained import Pretrained
 from unprior.augment.hub import ModelFiles
 
 pytestmark = pytest.mark.usefixtures("photo_project")
@@ -122,7 +122,7 @@ def test_a_run_is_audited_with_the_trainer_alone(unprior):
 def test_a_pretrained_model_answers_as_generate_does(monkeypatch):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    monkeypatch.setattr("unprior.auditing.pretrained.choose_dtype", lambda *_: torch.float32)
+    monkeypatch.setattr("unprior.answering.pretrained.choose_dtype", lambda *_: torch.float32)
     folder = build_vlm(Path("vlm"))
     processor, model = AutoProcessor.from_pretrained(folder), AutoModelForImageTextToText.from_pretrained(folder)
     photos, expected = [Image.open(f"photos/{n}.png") for n in (0, 0, 2)], []

@@ -14,7 +14,7 @@ from worlds import write_csv
 
 from unprior.augment.features import extraction
 from unprior.augment.paraphrases import translations
-from unprior.augment.regions import ranking as regions
+from unprior.augment.ranking import ranking as regions
 from unprior.flows import cluster
 from unprior.store.store import Store
 

@@ -85,7 +85,7 @@ def own(project, monkeypatch):
 
 def forget():
     """As in a new process."""
-    plugins.admitted.clear()
+    plugins.imported_plugins.clear()
     for name in ("own", "rare_words"):
         sys.modules.pop(name, None)
 
@@ -133,7 +133,7 @@ def test_a_colleague_reads_every_kind_of_column_without_its_code(own, unprior):
     batch = next(iter(torch.utils.data.DataLoader(data, 4)))
     assert batch["every.said"] == [row["said"] for row in test[:4]]
     assert data.words.index("please") in batch["every.said_tokens"][0]
-    assert not plugins.admitted and "said" in unprior.text("show")
+    assert not plugins.imported_plugins and "said" in unprior.text("show")
 
 
 def test_a_model_gets_the_raw_text_and_the_columns_that_it_declares_also_under_ddg(own, unprior):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from unprior.flows.sweep import BUILT_IN, load_sweep
-from unprior.tabulating import FORMATS
+from unprior.output.tabulating import FORMATS
 from unprior.train import plugins
 from unprior.train.config import resolve
 
@@ -82,7 +82,7 @@ def test_the_examples_run_beside_ddg_and_a_run_imports_them_only_when_they_are_n
     assert json.loads(Path(backbone["run"], "run.json").read_text())["settings"]["depth"] == 3
     assert '"blind"' in Path(method["run"], "epochs.jsonl").read_text()
 
-    plugins.admitted.clear()
+    plugins.imported_plugins.clear()
     unprior.json("report")
     assert unprior.json("eval", backbone["run"]) == backbone["metrics"]["test"]
     assert unprior.json("eval", method["run"], "--dataset", "tiny") == method["metrics"]["test"]
@@ -95,11 +95,11 @@ def test_the_examples_run_beside_ddg_and_a_run_imports_them_only_when_they_are_n
         )
     )
     assert "if you trust it" in unprior.error("train")
-    assert not plugins.admitted
+    assert not plugins.imported_plugins
     assert (
         unprior.json("eval", backbone["run"], "--dataset", "tiny", "--model", "mean_pool:MeanPool")
         == backbone["metrics"]["test"]
     )
     assert "is no model" in unprior.error("train", "--model", "json:loads")
     assert "cannot be imported" in unprior.error("train", "--model", "nowhere:Model")
-    plugins.admitted.clear()
+    plugins.imported_plugins.clear()

@@ -56,7 +56,7 @@ def own(monkeypatch):
 
     def write(source):
         Path("partly.py").write_text(source)
-        plugins.admitted.clear()
+        plugins.imported_plugins.clear()
         sys.modules.pop("partly", None)
 
     write(SOURCE)

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from unprior.augment.questions.results import name_of, pair, read_predictions
 from unprior.eval.audit.model import Answers
 from unprior.eval.audit.probes import BLIND, Probes, as_they_are, draw_probes
+from unprior.readers.results import name_of, pair, read_predictions
 from unprior.store.corpus import Corpus
 from unprior.store.tables import rows_of
 from unprior.userio.archives import Member
@@ -32,7 +32,7 @@ def _ids(corpus: Corpus, probes: Probes) -> dict[str, list[int]]:
 
 
 def write_probes(out: Path, corpus: Corpus, probes: Probes, photos: Mapping[int, Member]) -> int:
-    from unprior.drawing import PhotoFolder, grey_photo, jpeg
+    from unprior.output.drawing import PhotoFolder, grey_photo, jpeg
 
     ids: dict[str, list[int] | list[int | str]] = {**_ids(corpus, probes)}
     ids["original"] = corpus.questions.take(probes["original"].rows).ids()

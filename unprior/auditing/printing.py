@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from unprior.eval.audit.model import MEASURES
-from unprior.printing import print_table, print_title
-from unprior.tabulating import printable
+from unprior.output.printing import print_table, print_title
+from unprior.output.tabulating import printable
 from unprior.userio.settings import Table
 
 _GUESSES = {"by_type": "its type (its first words)", "by_text": "its whole text", "by_words": "the surest shortcut"}

@@ -50,7 +50,7 @@ def _finished(found: Table, reasons: dict[str, str], **described: object) -> Tab
 def _of_run(
     store: Store, folder: Path, other: Dataset | None, model: Any, split: str, limit: int | None, seed: int
 ) -> Table:
-    from unprior.auditing.runs import RunAnswerer
+    from unprior.answering.probed_runs import RunAnswerer
 
     answerer = RunAnswerer(store, folder, other, model)
     probes = draw_probes(_answered(answerer.corpus, split), split, limit, seed)
@@ -108,14 +108,14 @@ def audit(
             asked, given = files.read_answers(Path(answers), corpus, split, seed)
             reasons = dict.fromkeys(("blind", "swapped", "consistency"), _ONLY_PREDICTIONS) if len(given) == 1 else {}
         else:
-            from unprior.auditing.models import ask_model, label_of, photos_for
+            from unprior.answering.models import ask_model, label_of, photos_for
 
             if not folders:
                 raise UserError("A model needs the photos. Name their folder, zip or Parquet file with --photos.")
-            album = photos_for(corpus, asked, folders, opened.cache)
+            photo_index = photos_for(corpus, asked, folders, opened.cache)
             if probes:
-                return {"out": str(probes), "probes": files.write_probes(Path(probes), corpus, asked, album)}
-            given = ask_model(model, corpus, asked, album, opened.cache, device, fresh)
+                return {"out": str(probes), "probes": files.write_probes(Path(probes), corpus, asked, photo_index)}
+            given = ask_model(model, corpus, asked, photo_index, opened.cache, device, fresh)
         found = audit_model(corpus, asked, given, partial(VqaScorer, always_normalise=True))
         label = str(answers) if answers else label_of(model)
         found = _finished(found, reasons, subject=label, split=split, blind_is="a grey photo", note=chosen.remarks)

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from unprior import printing
 from unprior.commands.options import JsonOption, PhotosOption, Split, StoreOption
+from unprior.output import printing
 
 
 def audit(

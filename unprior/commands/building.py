@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from unprior import printing
 from unprior.commands.options import (
     DaskOption,
     JsonOption,
@@ -10,6 +9,8 @@ from unprior.commands.options import (
     StoreOption,
     Task,
 )
+from unprior.output import printing
+from unprior.output.builds import print_report
 from unprior.store.store import Store
 
 
@@ -69,4 +70,4 @@ def augment(
     from unprior.flows.recipe import load_recipe
 
     report = build(load_recipe(recipe, data, name, overrides or []), Store(store), stage, force, dry_run, dask, yes)
-    (printing.print_json if json else printing.print_report)(report)
+    (printing.print_json if json else print_report)(report)

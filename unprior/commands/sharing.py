@@ -1,13 +1,12 @@
-"""`push`, `pull`, `verify`, `gc` and `export`."""
+"""`push`, `pull`, `verify` and `gc`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
-from cyclopts.validators import Number
 
-from unprior import printing
-from unprior.commands.options import JsonOption, PhotosOption, Split, StoreOption
+from unprior.commands.options import JsonOption, StoreOption
+from unprior.output import printing
 from unprior.store.store import Store
 from unprior.userio.errors import UserError
 from unprior.userio.settings import parse_overrides
@@ -149,42 +148,3 @@ def gc(
         print(f"\nDeleted {total}." if delete else f"\nNothing was deleted. `unprior gc --delete` frees {total}.")
     else:
         print("Everything in the store is in use.")
-
-
-def export(
-    dataset: str,
-    out: Path,
-    *,
-    format: Literal["vqa", "hdf5", "datasets", "trl", "trl-preference", "llava", "lmms-eval"] = "vqa",
-    photos: PhotosOption = None,
-    split: Split | None = None,
-    negatives: bool = False,
-    seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
-    store: StoreOption = None,
-    json: JsonOption = False,
-) -> None:
-    """Write a dataset for other trainers.
-
-    Parameters
-    ----------
-    dataset
-        Its name.
-    out
-        A new folder; for hdf5, a new file.
-    format
-        Official-layout JSON, one HDF5 file, or a Hugging Face dataset; or, with --photos, another tool's format.
-    split
-        Only this one. For lmms-eval it is test by default.
-    negatives
-        Also draw a mismatched image and question for each question of train and val.
-    seed
-        Of that draw.
-    """
-    from unprior.export.formats import export as write
-
-    opened = Store(store)
-    counts = write(opened, opened.dataset(dataset), out, format, seed if negatives else None, photos or (), split)
-    if json:
-        printing.print_json({"out": str(out), "samples": counts})
-    else:
-        print(f"Wrote {out}: " + ", ".join(f"{count:,} {split}" for split, count in counts.items()) + ".")

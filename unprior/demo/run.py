@@ -6,13 +6,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unprior import printing
 from unprior.demo import count, vqa
 from unprior.demo.training import Trainings, train_all
 from unprior.eval.summary import FLOORS
 from unprior.flows.augment import Report, augment
 from unprior.flows.recipe import Recipe, load_recipe
 from unprior.flows.server import prefect_api
+from unprior.output.scores import print_metrics
 from unprior.report.page import write_report
 from unprior.store.runs import RUNS
 from unprior.store.store import Store
@@ -87,7 +87,7 @@ def print_demo(result: dict[str, Any], store: Path | None) -> None:
     print(f"\nDataset {report.dataset}: {samples.train:,} train, {samples.val:,} val, {samples.test:,} test{made}.")
     print("\nAccuracy on the test split, whose priors differ from train's (drawn scenes, one seed):")
     rows = {f"{run['model']}, {run['method']}": run["metrics"]["test"] for run in result["runs"]}
-    printing.print_metrics({label: result["runs"][0]["metrics"].get(key) for key, label in FLOORS.items()} | rows)
+    print_metrics({label: result["runs"][0]["metrics"].get(key) for key, label in FLOORS.items()} | rows)
     print(f"\nOpen {result['report']} to see the samples, the curves and what each model looks at.")
     print("\nNext, try (in a clone, after `source .venv/bin/activate`):")
     for command in DEMOS[result["task"]].next_commands:

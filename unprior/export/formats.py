@@ -51,10 +51,10 @@ def export(
         if not splits:
             raise UserError(f"The {wanted[0]} split has no questions. Choose another with --split.")
         if photos:
-            from unprior.drawing import Album
-            from unprior.export.with_photos import Illustrated
+            from unprior.export.with_photos import PhotoSamples
+            from unprior.output.drawing import PhotoIndex
 
-            found = Album(photos, store.cache).of(corpus.questions.take(corpus.rows(*splits)))
-            return dict(write(work, Illustrated(dataset, corpus, found, out.absolute()), splits))
+            found = PhotoIndex(photos, store.cache).of(corpus.questions.take(corpus.rows(*splits)))
+            return dict(write(work, PhotoSamples(dataset, corpus, found, out.absolute()), splits))
         write(work, dataset, corpus, splits)
     return {name: len(columns["question_id"]) for name, columns in splits.items()}

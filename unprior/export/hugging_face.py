@@ -8,9 +8,9 @@ import pyarrow
 import pyarrow.parquet
 
 from unprior.export.samples import SplitTable
+from unprior.output.tabulating import markdown_text
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
-from unprior.tabulating import markdown_text
 from unprior.userio.files import as_json
 
 HUB_NAMES = {"train": "train", "val": "validation", "test": "test"}

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from unprior.drawing import PhotoFolder
 from unprior.export.samples import SplitTable
-from unprior.export.with_photos import Illustrated
+from unprior.export.with_photos import PhotoSamples
+from unprior.output.drawing import PhotoFolder
 
 
-def write(out: Path, source: Illustrated, splits: Mapping[str, SplitTable]) -> dict[str, int]:
+def write(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
     """A positive sample's id is its question's, with a number after it."""
     images, counts = PhotoFolder(out), {}
     for split, table in splits.items():

@@ -9,7 +9,7 @@ from datasets import Image, List, Value
 from unprior.eval.text import SHORT_ANSWER
 from unprior.eval.vqa import FEWEST_ANNOTATORS
 from unprior.export.samples import SplitTable
-from unprior.export.with_photos import Illustrated, plain_name, write_parquet
+from unprior.export.with_photos import PhotoSamples, plain_name, write_parquet
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say
 
@@ -39,7 +39,7 @@ def _crowd(answers: list[str]) -> list[dict[str, object]]:
     return [{"answer": answer, "answer_id": number} for number, answer in enumerate(given, 1)]
 
 
-def write(out: Path, source: Illustrated, splits: Mapping[str, SplitTable]) -> dict[str, int]:
+def write(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
     """Rows stay in order: its logs go by position."""
     ((split, table),) = splits.items()
     if "answers" not in table:

@@ -11,7 +11,7 @@ from unprior.eval.prior import Prior, token_texts
 from unprior.eval.vqa import VqaScorer
 from unprior.export.hugging_face import HUB_NAMES, card
 from unprior.export.samples import SplitTable
-from unprior.export.with_photos import Illustrated, Sample, write_parquet
+from unprior.export.with_photos import PhotoSamples, Sample, write_parquet
 from unprior.userio.errors import UserError
 
 _TURNS = List({"role": Value("string"), "content": List({"type": Value("string"), "text": Value("string")})})
@@ -33,7 +33,7 @@ def _record(sample: Sample, table: SplitTable, **replies: str) -> dict[str, Any]
 
 
 def _write(
-    out: Path, source: Illustrated, splits: Mapping[str, SplitTable], replies: Iterable[str], records: Any
+    out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable], replies: Iterable[str], records: Any
 ) -> dict[str, int]:
     ids = Value("string" if len(source.corpus.questions.source_id) else "int64")
     features = {"images": List(Image()), **dict.fromkeys(("prompt", *replies), _TURNS)}
@@ -51,14 +51,14 @@ def _write(
     return counts
 
 
-def write_supervised(out: Path, source: Illustrated, splits: Mapping[str, SplitTable]) -> dict[str, int]:
+def write_supervised(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
     def records(split: str, table: SplitTable) -> Iterator[dict[str, Any]]:
         return (_record(one, table, completion=table["answer"][one.row]) for one in source.samples(split, table, True))
 
     return _write(out, source, splits, ["completion"], records)
 
 
-def write_preferences(out: Path, source: Illustrated, splits: Mapping[str, SplitTable]) -> dict[str, int]:
+def write_preferences(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
     """A question whose prior scores anything has nothing to reject, and is left out."""
     corpus = source.corpus
     if not len(train := corpus.questions.take(corpus.rows("train"))):

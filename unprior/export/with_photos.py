@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unprior.augment.features.photos import open_photo
-from unprior.drawing import jpeg, only_boxes, portable
 from unprior.export.samples import SplitTable
+from unprior.output.drawing import jpeg, only_boxes, portable
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.train.config import resolve
@@ -32,7 +32,7 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Illustrated:
+class PhotoSamples:
     dataset: Dataset
     corpus: Corpus
     photos: Mapping[str, Member]

@@ -5,15 +5,15 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
-from unprior.drawing import Album
+from unprior.output.drawing import PhotoIndex
 from unprior.store.corpus import Corpus
 
 _SIDE = 320
 
 
 class Frames:
-    def __init__(self, album: Album | None) -> None:
-        self._album = album
+    def __init__(self, photo_index: PhotoIndex | None) -> None:
+        self._album = photo_index
         self._numbers: dict[str, int | None] = {}
         self._shapes: dict[str, str] = {}
         self.photos: list[str] = []

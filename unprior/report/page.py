@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from unprior.auditing.subjects import audit
-from unprior.drawing import Album
+from unprior.output.drawing import PhotoIndex
 from unprior.report.audit_section import audit_sections
 from unprior.report.dataset_section import dataset_section
 from unprior.report.frames import Frames
@@ -57,7 +57,7 @@ def subjects(store: Store, names: Sequence[str]) -> tuple[list[Dataset], list[Pa
 def write_report(
     store: Store, datasets: Sequence[Dataset], runs: Sequence[Path], out: Path, photos: Sequence[Path] = ()
 ) -> None:
-    frames = Frames(Album(photos, store.cache) if photos else None)
+    frames = Frames(PhotoIndex(photos, store.cache) if photos else None)
     with store.in_use():
         finished = {run: read_finished_run(run) for run in runs}
         compared = [runs_section(store, records, frames) for records in comparable(finished)]

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from unprior.drawing import used_regions
 from unprior.eval.comparison import with_differences
 from unprior.eval.predictions import Predictions
 from unprior.eval.published import published
 from unprior.eval.scoring import SCORERS
 from unprior.eval.summary import results_table, spread
+from unprior.output.drawing import used_regions
 from unprior.report.curves import curves
 from unprior.report.dataset_section import drawn
 from unprior.report.distributions import distributions

@@ -13,7 +13,7 @@ from torch import Tensor
 from unprior.augment.features.encoders.base import PhotoEncoder, Resized
 from unprior.augment.features.encoders.integers import use_integers
 from unprior.augment.features.layouts.base import Raw
-from unprior.augment.hub import ModelFiles, complete, loading
+from unprior.augment.hub import ModelFiles, load_weights, loading
 from unprior.train.devices import choose_dtype
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Grid(PhotoEncoder):
     def _load(self, folder: Path) -> Any:
         from transformers import AutoModel
 
-        model = complete(AutoModel, folder, unused="pooler.")
+        model = load_weights(AutoModel, folder, unused="pooler.")
         if not hasattr(model, "vision_model") and model.main_input_name != "pixel_values":
             raise ValueError("it is no model of images")
         return getattr(model, "vision_model", model)

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from unprior.augment.features.encoders.grid import Grid
-from unprior.augment.hub import complete
+from unprior.augment.hub import load_weights
 
 
 class Siglip(Grid):
@@ -15,7 +15,7 @@ class Siglip(Grid):
     def _load(self, folder: Path) -> Any:
         from transformers import SiglipVisionModel
 
-        model = complete(SiglipVisionModel, folder)
+        model = load_weights(SiglipVisionModel, folder)
         tower = getattr(model, "vision_model", model)
         tower.use_head = False  # the whole photo is pooled with the cells
         return tower

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from unprior.augment.questions.results import name_of, pair, read_predictions
 from unprior.augment.questions.table import merged_answers, read_truth
 from unprior.eval.scoring import score_results
 from unprior.eval.vqa import Metrics, VqaScorer
+from unprior.readers.results import name_of, pair, read_predictions
 from unprior.store.questions import Questions
 from unprior.store.store import Store
 from unprior.store.tables import rows_of

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from PIL.Image import Image
 
-from unprior.augment.hub import ModelFiles, complete, loading
+from unprior.augment.hub import ModelFiles, load_weights, loading
 from unprior.eval.text import SHORT_ANSWER
 from unprior.train.devices import choose_device, choose_dtype
 
@@ -42,7 +42,7 @@ class Pretrained:
                 if is_for_vqa
                 else transformers.AutoModelForImageTextToText
             )
-            self._model = complete(kind, folder).eval().to(self._device, self._dtype)
+            self._model = load_weights(kind, folder).eval().to(self._device, self._dtype)
             self._processor = transformers.AutoProcessor.from_pretrained(folder)
         if tower := getattr(self._model.base_model, "vision_model", None):
             tower.forward = _remembering(tower.forward)

@@ -20,7 +20,7 @@ from unprior.store.tables import texts
 from unprior.train.batches import Images, Texts
 from unprior.train.examples import batched, column_arrays
 from unprior.train.gathering import sent, staged
-from unprior.train.plugins import admit
+from unprior.train.plugins import import_plugin
 from unprior.train.predictor import TOP_ANSWERS, Predictor
 from unprior.train.vocabulary import encode
 from unprior.userio.archives import Member
@@ -51,7 +51,7 @@ class Answer:
 
 class Run:
     def __init__(self, folder: Path, store: Store, model: str | None, device: str) -> None:
-        admit(model)
+        import_plugin(model)
         self.folder, self._store, self._device = folder, store, device
         self.record = read_finished_run(folder)
         self.predictor = Predictor.load(folder, device)

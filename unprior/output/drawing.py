@@ -20,7 +20,7 @@ _SIDE = 640
 _COLOUR = (255, 64, 0)
 
 
-class Album:
+class PhotoIndex:
     """The photos in some folders and zips, by the names that questions give them."""
 
     def __init__(self, folders: Sequence[Path], cache: Path | None = None) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from unprior.augment.questions.cells import UNLISTED, as_answers, as_question_id, as_text, image_name
-from unprior.augment.questions.shapes import LOOSE_ID, POSITION, reshape
 from unprior.eval.answers import normalise
 from unprior.eval.official import Annotation
+from unprior.readers.cells import UNLISTED, as_answers, as_question_id, as_text, image_name
+from unprior.readers.shapes import LOOSE_ID, POSITION, reshape
 from unprior.store.images import ImageId, image_id
 from unprior.userio import limits
 from unprior.userio.archives import Member

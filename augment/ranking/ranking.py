@@ -8,7 +8,7 @@ import numpy as np
 
 from unprior.augment.batching import BatchSize, on_each_core
 from unprior.augment.columns import ColumnStage, Computation, build_columns
-from unprior.augment.regions import imports
+from unprior.augment.ranking import imports
 from unprior.augment.stage import Inputs, Stage
 from unprior.store.artifacts import Statistics
 from unprior.store.corpus import Corpus

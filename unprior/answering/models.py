@@ -15,13 +15,13 @@ from PIL.Image import Image
 from unprior.augment.batching import chunks
 from unprior.augment.features.photos import open_photo
 from unprior.augment.hub import ModelFiles
-from unprior.augment.questions.cells import as_text
-from unprior.drawing import Album, grey_photo
 from unprior.eval.audit.model import Answers
 from unprior.eval.audit.probes import BLIND, Probes
+from unprior.output.drawing import PhotoIndex, grey_photo
+from unprior.readers.cells import as_text
 from unprior.store import locks
 from unprior.store.corpus import Corpus
-from unprior.train.plugins import admit, admitted, is_plugin
+from unprior.train.plugins import import_plugin, imported_plugins, is_plugin
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 from unprior.userio.files import checksum, digest
@@ -35,7 +35,7 @@ _BATCH = 8
 
 def photos_for(corpus: Corpus, probes: Probes, folders: Sequence[Path], cache: Path) -> Photos:
     rows = np.setdiff1d(np.concatenate([asked.shown for asked in probes.values()]), [BLIND])
-    found = Album(folders, cache).of(corpus.questions.take(rows))
+    found = PhotoIndex(folders, cache).of(corpus.questions.take(rows))
     return {row: found[corpus.questions.image_id[row]] for row in rows.tolist()}
 
 
@@ -46,12 +46,12 @@ def label_of(model: Any) -> str:
 def _open(model: Any, device: str) -> tuple[Callable[[], Ask], str]:
     """How to load it, and what stands for its content. Nothing does for a function that was handed over in Python."""
     if isinstance(model, str) and (not is_plugin(model) or Path(model).is_dir()):
-        from unprior.auditing.pretrained import Pretrained
+        from unprior.answering.pretrained import Pretrained
 
         (files := ModelFiles.named(model)).folder()
         return lambda: Pretrained(files, device), files.revision
-    admit(model)
-    if not callable(function := admitted[model] if isinstance(model, str) else model):
+    import_plugin(model)
+    if not callable(function := imported_plugins[model] if isinstance(model, str) else model):
         raise UserError(f"{model} is no function. It must take a list of PIL images and a list of questions.")
     source = getattr(inspect.getmodule(function), "__file__", None) if isinstance(model, str) else None
     return lambda: function, checksum(Path(source)) if source else ""

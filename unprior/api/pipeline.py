@@ -62,10 +62,10 @@ def evaluate(
 ) -> Table:
     from unprior.store.runs import last_run
     from unprior.train.evaluation import evaluate as score_run
-    from unprior.train.plugins import admit
+    from unprior.train.plugins import import_plugin
     from unprior.userio.progress import say
 
-    admit(model)
+    import_plugin(model)
     with (opened := Store(store)).in_use():
         path, metrics = score_run(opened, Path(run or last_run()), split, opened.dataset(dataset) if dataset else None)
     say(f"Wrote {path}." + ("" if metrics else f" The {split} split has no answers, so there is nothing to score."))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from unprior.augment.questions.cells import as_question_id, as_text
+from unprior.readers.cells import as_question_id, as_text
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, examples
 from unprior.userio.progress import say

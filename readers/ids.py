@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from unprior.augment.questions.cells import as_question_id, as_text
+from unprior.readers.cells import as_question_id, as_text
 from unprior.userio.archives import Member, members
 from unprior.userio.errors import UserError
 from unprior.userio.records import JsonRecords

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from unprior.augment.questions.entries import Entry
+from unprior.readers.entries import Entry
 from unprior.store.questions import SPLITS, Questions
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say

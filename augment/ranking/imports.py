@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from unprior.augment.questions.joins import by_id, covering
+from unprior.readers.joins import by_id, covering
 from unprior.store.artifacts import Statistics
 from unprior.store.corpus import Corpus
 from unprior.store.tables import write_table

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unprior.asking import Run
+from unprior.answering.runs import Run
 from unprior.eval.audit.model import Answers
 from unprior.eval.audit.probes import Asked, Probes
 from unprior.store.artifacts import Record

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unprior.augment.questions.entries import Entry, finder, read_entries
 from unprior.eval.text import words
+from unprior.readers.entries import Entry, finder, read_entries
 from unprior.store.questions import Questions
 from unprior.userio.errors import UserError, examples, suggest
 from unprior.userio.headers import FIELDS

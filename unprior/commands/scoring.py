@@ -1,0 +1,81 @@
+"""`score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from unprior.commands.options import (
+    ColumnsOption,
+    EncodingOption,
+    JsonOption,
+    Split,
+    StoreOption,
+    Task,
+)
+from unprior.output import printing
+from unprior.output.scores import print_by_count, print_metrics
+
+
+def score(
+    results: Path,
+    annotations: str,
+    *,
+    split: Split = "test",
+    subset: bool = False,
+    ignore_extra: bool = False,
+    normalise: bool = False,
+    exact: bool = False,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    task: Task | None = None,
+    max_count: Annotated[int, Parameter(validator=Number(gte=1, lte=10_000))] = 15,
+    store: StoreOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Score anyone's results file with the official metric.
+
+    Parameters
+    ----------
+    results
+        A table of predictions, each with its question's id, or else its image.
+    annotations
+        Official annotations, a table of questions with answers, or a dataset's name.
+    split
+        Of that dataset.
+    subset
+        Score only the questions that the results answer.
+    ignore_extra
+        Pass over results for other questions.
+    normalise
+        Ignore case and punctuation also where all annotators agree, which the official rule does not.
+    exact
+        Keep answers apart that differ by punctuation or articles, such as B+ and B-.
+    task
+        By default count if every question has one answer, and that a count; else vqa.
+    max_count
+        The largest count.
+    """
+    from unprior.api import scoring
+    from unprior.readers.results import parse_columns
+
+    metrics = scoring.score(
+        results,
+        annotations,
+        split=split,
+        subset=subset,
+        ignore_extra=ignore_extra,
+        normalise=normalise,
+        exact=exact,
+        columns=parse_columns(columns or ()),
+        encoding=encoding,
+        task=task,
+        max_count=max_count,
+        store=store,
+    )
+    if json:
+        printing.print_json(metrics)
+    else:
+        print_metrics({"normalised" if normalise else results.name: metrics})
+        print_by_count(metrics)
