@@ -1,13 +1,13 @@
-"""The difference in accuracy between two groups of runs, with its interval."""
+"""The gain of one group of runs over another, and the part of it that needs the image."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import msgspec
 import numpy as np
 
+from unprior.eval.intervals import TOO_FEW, Estimate, difference
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import SCORERS
 from unprior.store.card import read_card
@@ -17,65 +17,89 @@ from unprior.store.store import Store
 from unprior.store.tables import rows_of
 from unprior.userio.errors import UserError
 
-DRAWS = 2000
-_AT_ONCE = 100
+ALL = "all"
+"""Stands for every answer type together."""
 
 
-class Comparison(msgspec.Struct, frozen=True):
-    difference: float
-    interval: tuple[float, float]
-    by_answer_type: dict[str, float]
-    intervals_by_answer_type: dict[str, tuple[float, float]]
-    accuracy: float
-    against: float
-    questions: int
-    runs: tuple[int, int]
+@dataclass(frozen=True)
+class Scored:
+    """One model's score on each of some questions, from 0 to 1."""
 
-
-def _run_weights(count: int, random: np.random.Generator) -> np.ndarray:
-    """(draws, runs). A plain bootstrap of n runs has only (n − 1) / n of their mean's variance, so it is stretched."""
-    drawn = random.multinomial(count, np.full(count, 1 / count), DRAWS) / count
-    return 1 / count + (drawn - 1 / count) * np.sqrt(count / max(count - 1, 1))
-
-
-def compare_scores(
-    ours: np.ndarray, theirs: np.ndarray, images: np.ndarray, kinds: np.ndarray, are_paired: bool = False
-) -> Comparison:
-    """Scores are (runs, questions), from 0 to 1. `are_paired` says that row i of both has the same seed.
-
-    Each draw resamples the images, the same for both sides, since questions on one image rise and fall together; and
-    the runs.
-    """
-    random, names = np.random.default_rng(0), sorted(set(kinds.tolist()))
-    _, image = np.unique(images, return_inverse=True)
-    parts = np.array([np.ones(len(kinds), dtype=bool), *(kinds == name for name in names)])
-    rows = np.concatenate([ours, theirs, np.ones((1, len(kinds)))])
-    totals = np.array([np.bincount(image, row * part) for row in rows for part in parts]).T
-    count = len(totals)
-    drawn = np.concatenate(
-        [random.multinomial(count, np.full(count, 1 / count), _AT_ONCE) @ totals for _ in range(DRAWS // _AT_ONCE)]
-    ).reshape(DRAWS, len(rows), len(parts))
-    own = _run_weights(len(ours), random)
-    weights = np.concatenate([own, -(own if are_paired else _run_weights(len(theirs), random))], axis=1)
-    with np.errstate(invalid="ignore"):  # a draw may have no question of a rare type
-        differences = 100 * np.einsum("dr,drp->dp", weights, drawn[:, :-1]) / drawn[:, -1]
-    intervals = list(map(tuple, (np.nanpercentile(differences, [2.5, 97.5], axis=0).T.round(10) + 0.0).tolist()))
-    means = [100 * float(ours[:, part].mean() - theirs[:, part].mean()) for part in parts]
-    return Comparison(
-        *(
-            means[0],
-            intervals[0],
-            dict(zip(names, means[1:], strict=True)),
-            dict(zip(names, intervals[1:], strict=True)),
-        ),
-        *(100 * float(ours.mean()), 100 * float(theirs.mean()), len(kinds), (len(ours), len(theirs))),
-    )
-
-
-class _Scored(NamedTuple):
-    seed: int
+    name: str
     questions: Questions
     scores: np.ndarray
+    swapped: np.ndarray | None = None
+    """Its scores with another image, if it was asked so."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    gain: dict[str, Estimate]
+    """Ours less theirs: for `ALL`, and then for each answer type."""
+    needs_image: dict[str, Estimate]
+    """(ours − ours with another image) − (theirs − theirs with another image), with the same keys, or empty."""
+    accuracy: float
+    against: float
+    runs: tuple[int, int]
+    not_swapped: list[str]
+    """The models without answers with another image, for want of which `needs_image` is empty."""
+
+    def left_out(self) -> dict[str, str]:
+        """Say why each missing figure is missing."""
+        reasons = {}
+        if self.not_swapped:
+            reasons["needs_image"] = f"{self.not_swapped[0]} has no answers with another image"
+        if any(gain.interval is None for gain in self.gain.values()):
+            reasons["interval"] = TOO_FEW
+        return reasons
+
+    def as_json(self) -> dict[str, Any]:
+        def described(estimates: dict[str, Estimate]) -> dict[str, Any]:
+            types = {kind: value for kind, value in estimates.items() if kind != ALL}
+            return {
+                "difference": estimates[ALL].mean,
+                "interval": estimates[ALL].interval,
+                "by_answer_type": {kind: value.mean for kind, value in types.items()},
+                "intervals_by_answer_type": {kind: value.interval for kind, value in types.items()},
+            }
+
+        return described(self.gain) | {
+            "accuracy": self.accuracy,
+            "against": self.against,
+            "questions": self.gain[ALL].questions,
+            "questions_by_answer_type": {kind: gain.questions for kind, gain in self.gain.items() if kind != ALL},
+            "runs": self.runs,
+            "needs_image": described(self.needs_image) if self.needs_image else None,
+            "left_out": self.left_out(),
+        }
+
+
+def by_answer_type(ours: np.ndarray, theirs: np.ndarray, questions: Questions, reach: int = 1) -> dict[str, Estimate]:
+    """Estimate the `difference` of two arrays of (runs, questions), for `ALL` and for each answer type."""
+    estimates = {ALL: difference(ours, theirs, questions.image_id, reach)}
+    for kind in sorted(set(questions.answer_type.tolist())):
+        rows = questions.answer_type == kind
+        estimates[kind] = difference(ours[:, rows], theirs[:, rows], questions.image_id[rows], reach)
+    return estimates
+
+
+def compare_scored(ours: Sequence[Scored], theirs: Sequence[Scored]) -> Comparison:
+    """Compare two groups of models on the same questions. Those of a group differ only by seed."""
+    questions = ours[0].questions
+    our_scores, their_scores = (np.array([model.scores for model in side]) for side in (ours, theirs))
+    not_swapped = [model.name for model in (*ours, *theirs) if model.swapped is None]
+    needs_image = {}
+    if not not_swapped:
+        our_swapped, their_swapped = (np.array([model.swapped for model in side]) for side in (ours, theirs))
+        needs_image = by_answer_type(our_scores - our_swapped, their_scores - their_swapped, questions, reach=2)
+    return Comparison(
+        gain=by_answer_type(our_scores, their_scores, questions),
+        needs_image=needs_image,
+        accuracy=100 * float(our_scores.mean()),
+        against=100 * float(their_scores.mean()),
+        runs=(len(ours), len(theirs)),
+        not_swapped=not_swapped,
+    )
 
 
 class Comparer:
@@ -84,58 +108,43 @@ class Comparer:
     def __init__(self, store: Store, split: str = "test") -> None:
         self._store, self._split = store, split
         self._questions: dict[str, Questions] = {}
-        self._scored: dict[Path, _Scored] = {}
+        self._scored: dict[Path, Scored] = {}
 
-    def _score(self, run: Path) -> _Scored:
+    def _read(self, run: Path) -> Scored:
+        record, path = read_finished_run(run), Predictions.path(run, self._split)
+        if not path.exists():
+            raise UserError(f"{run} has no predictions on {self._split}.")
+        saved, source = Predictions.load(path), record.stages["questions"]
+        if source.version not in self._questions:
+            self._questions[source.version] = Questions.read(self._store.open(source).path)
+        whole = self._questions[source.version]
+        questions = whole.take(rows_of(saved.question_id, whole.question_id))
+        if not questions.has_answers:
+            raise UserError(f"The {self._split} split of {run} has no answers. Compare on --split val.")
+        scorer, vocabulary = SCORERS[record.task](questions), read_card(run).answers
+        swapped_path, swapped = Predictions.path(run, f"{self._split}_swapped"), None
+        if swapped_path.exists():
+            swapped = scorer.scores(Predictions.load(swapped_path).answers(vocabulary))
+        return Scored(str(run), questions, scorer.scores(saved.answers(vocabulary)), swapped)
+
+    def scored(self, run: Path) -> Scored:
         if run not in self._scored:
-            record, path = read_finished_run(run), Predictions.path(run, self._split)
-            if not path.exists():
-                raise UserError(f"{run} has no predictions on {self._split}.")
-            saved, source = Predictions.load(path), record.stages["questions"]
-            if source.version not in self._questions:
-                self._questions[source.version] = Questions.read(self._store.open(source).path)
-            whole = self._questions[source.version]
-            if not (questions := whole.take(rows_of(saved.question_id, whole.question_id))).has_answers:
-                raise UserError(f"The {self._split} split of {run} has no answers. Compare on --split val.")
-            scores = SCORERS[record.task](questions).scores(saved.answers(read_card(run).answers))
-            self._scored[run] = _Scored(record.settings["seed"], questions, scores)
+            self._scored[run] = self._read(run)
         return self._scored[run]
 
     def __call__(self, runs: Sequence[Path], against: Sequence[Path]) -> Comparison:
-        first = self._score(runs[0]).questions
+        first = self.scored(runs[0]).questions
         for run in (*runs, *against):
-            own = self._score(run).questions
-            if not all(np.array_equal(getattr(own, name), getattr(first, name)) for name in ("question_id", "answer")):
+            questions = self.scored(run).questions
+            same_ids = np.array_equal(questions.question_id, first.question_id)
+            if not same_ids or not np.array_equal(questions.answer, first.answer):
                 raise UserError(
                     f"{run} and {runs[0]} have other {self._split} questions or answers, so they do not compare."
                 )
-        ours, theirs = (sorted(map(self._score, side), key=lambda one: one.seed) for side in (runs, against))
-        scores = (np.array([one.scores for one in side]) for side in (ours, theirs))
-        are_paired = [one.seed for one in ours] == [one.seed for one in theirs]
-        return compare_scores(next(scores), next(scores), first.image_id, first.answer_type, are_paired)
+        return compare_scored([self.scored(run) for run in runs], [self.scored(run) for run in against])
 
 
-def baseline_of(groups: Mapping[str, Sequence[Path]]) -> str | None:
-    """The first row that is trained plainly and sees the image; else the first."""
+def with_differences(*arguments: Any) -> list[list[str]]:
+    from unprior.eval import gains
 
-    def rank(runs: Iterable[Path]) -> tuple[bool, bool]:
-        record = read_finished_run(next(iter(runs)))
-        return "features" not in record.stages or record.model == "q-only", record.method != "plain"
-
-    return min((label for label, runs in groups.items() if runs), key=lambda label: rank(groups[label]), default=None)
-
-
-def with_differences(
-    table: list[list[str]], store: Store, groups: Mapping[str, Sequence[Path]], against: str | None = None
-) -> list[list[str]]:
-    """A results table, with a last column: each row's difference on test from the baseline's, where they compare."""
-    against, compare, cells = against or baseline_of(groups), Comparer(store), {}
-    for label, runs in groups.items():
-        if against and label != against and runs and groups[against]:
-            with suppress(UserError):
-                found = compare(runs, groups[against])
-                cells[label] = "{:+.2f} ({:+.2f} to {:+.2f})".format(found.difference, *found.interval)
-    header, *rows = table
-    return (
-        [[*header, f"against {against} (95%)"], *([*row, cells.get(row[0], "-")] for row in rows)] if cells else table
-    )
+    return gains.with_differences(*arguments)

@@ -1,44 +1,46 @@
-import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from worlds import questions_from
 
-from unprior.eval.comparison import compare_scores
+from unprior.eval.comparison import Scored, compare_scored
+from unprior.eval.gains import baselines
 from unprior.eval.swaps import other_images
+from unprior.store.runs import RunRecord
+
+FEATURES = SimpleNamespace(version="0")
 
 
-def width(ours, theirs, images):
-    low, high = compare_scores(ours, theirs, images, np.full(len(images), "other")).interval
-    return high - low
+def test_only_what_vanishes_with_another_image_needs_the_image(tmp_path):
+    rows = [(image, f"Is it {image}?", "yes") for image in range(200)]
+    rows += [(image, f"What is {image}?", "red") for image in range(200)]
+    questions = questions_from(tmp_path, rows)
+    is_open, chance = questions.answer_type == "other", questions.image_id.astype(int) % 4 == 0
+    theirs = Scored("theirs", questions, chance * 1.0, chance * 1.0)
+    ours = Scored("ours", questions, np.ones(400), np.where(is_open, chance, 1.0))  # its yes/no gain is blind
+    compared = compare_scored([ours], [theirs])
+    assert {kind: gain.mean for kind, gain in compared.gain.items()} == {"all": 75, "other": 75, "yes/no": 75}
+    assert {kind: part.mean for kind, part in compared.needs_image.items()} == {"all": 37.5, "other": 75, "yes/no": 0}
+    assert compared.needs_image["other"].is_above(60) and not compared.needs_image["yes/no"].is_above(0)
+    unswapped = compare_scored([ours], [Scored("old", questions, chance * 1.0)]).as_json()
+    assert (unswapped["needs_image"], "old has no" in unswapped["left_out"]["needs_image"]) == (None, True)
 
 
-def test_the_interval_is_the_normal_one_of_the_paired_differences_by_image():
-    random = np.random.default_rng(0)
-    ours, theirs = (random.random((1, 2000)) < share for share in (0.6, 0.5))
-    expected = 2 * 1.96 * 100 * (ours * 1.0 - theirs).std() / 2000**0.5
-    assert width(ours, theirs, np.arange(2000)) == pytest.approx(expected, rel=0.06)
-    copies = (np.tile(ours, 4), np.tile(theirs, 4))  # four questions that say no more than one
-    assert width(*copies, np.arange(8000) % 2000) == pytest.approx(expected, rel=0.06)
-    assert width(*copies, np.arange(8000)) == pytest.approx(expected / 2, rel=0.06)
-    assert width(ours, ours, np.arange(2000)) == 0
+def test_a_row_is_held_against_the_nearest_plain_row_of_its_backbone(monkeypatch):
+    def record(run):
+        model, method, fraction = run.name.split("_")
+        return RunRecord(2, "d", "vqa", model, method, {"fraction": fraction}, {"features": FEATURES}, False)
 
-
-def test_seeds_that_disagree_widen_the_interval_by_their_standard_error():
-    levels = np.random.default_rng(0).normal(0.5, 0.05, 30)
-    found = width(levels[:, None] * np.ones(50), np.zeros((1, 50)), np.arange(50))
-    assert found == pytest.approx(2 * 1.96 * 100 * levels.std(ddof=1) / 30**0.5, rel=0.08)
-
-
-def test_equal_models_are_seldom_told_apart():
-    random, told = np.random.default_rng(0), 0
-    for _ in range(60):
-        ours, theirs = random.random((2, 3, 120)) < random.random(40).repeat(3) + random.normal(0, 0.03, (2, 3, 1))
-        low, high = compare_scores(ours, theirs, np.arange(120) // 3, np.full(120, "other"), are_paired=True).interval
-        told += not low <= 0 <= high
-    assert told <= 6
+    monkeypatch.setattr("unprior.eval.gains.read_finished_run", record)
+    labels = "q-only_plain_1 san_plain_1 updn_plain_1 updn_plain_.5 updn_ddg_1 updn_ddg_.5 mutan_ddg_1".split()
+    assert baselines({label: [Path(label)] for label in labels}) == {
+        "updn_ddg_1": "updn_plain_1",
+        "updn_ddg_.5": "updn_plain_.5",
+    } | dict.fromkeys(("q-only_plain_1", "updn_plain_1", "updn_plain_.5", "mutan_ddg_1"), "san_plain_1")
 
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=30))
@@ -51,6 +53,7 @@ def test_every_image_is_swapped_for_one_other(images):
         assert len(set(zip(images, others, strict=True))) == len(set(images))
 
 
+@pytest.mark.slow
 def test_compare_sweeps_and_reports_give_the_difference_of_the_runs_own_figures(project, unprior):
     Path("s.toml").write_text(
         "seeds = [0, 1]\ntrain = { epochs = 25, lr = 0.005, hidden = 64, lr_steps = [], select = 'last', "
@@ -76,12 +79,12 @@ def test_compare_sweeps_and_reports_give_the_difference_of_the_runs_own_figures(
     assert found["interval"][0] < found["difference"] < found["interval"][1] < 0
     assert "a loss" in unprior.text("compare", *sides)
     cell = "{:+.2f} ({:+.2f} to {:+.2f})".format(found["difference"], *found["interval"])
-    assert (swept["table"][0][-1], swept["table"][-2][-1]) == ("against plain (95%)", cell)
+    assert swept["table"][-2][-3:-1] == ["plain", cell]
     unprior.json("report")
     assert cell in Path("report.html").read_text()
     assert all(one["metrics"]["swapped"] == one["metrics"]["test"] for one in blind)
     assert all(one["metrics"]["swapped"]["accuracy"] < one["metrics"]["test"]["accuracy"] - 15 for one in seeing)
-    assert json.loads(unprior.text("compare", "runs", "--against", "runs", "--json"))["interval"] == [0, 0]
+    assert unprior.json("compare", "runs", "--against", "runs")["difference"] == 0
 
     unprior.json("augment", "tiny.toml", "--set", "split.scheme=random", "--stage", "teacher")
     other = unprior.json("train", "--method", "plain")["run"]

@@ -10,7 +10,6 @@ from unprior.commands.options import (
     StoreOption,
 )
 from unprior.output import printing
-from unprior.output.comparisons import print_comparison
 from unprior.store.store import Store
 
 
@@ -33,6 +32,7 @@ def compare(
         The split to compare on.
     """
     from unprior.eval.comparison import Comparer
+    from unprior.output.comparisons import print_comparison
     from unprior.store.runs import runs_under
     from unprior.userio.errors import UserError
 
@@ -43,4 +43,7 @@ def compare(
     ]
     with (opened := Store(store)).in_use():
         found = Comparer(opened, split)(*sides)
-    (printing.print_json if json else print_comparison)(found)
+    if json:
+        printing.print_json(found.as_json())
+    else:
+        print_comparison(found)
