@@ -2,12 +2,14 @@
 
 from collections import Counter
 from contextlib import nullcontext
+from functools import partial
 from typing import Literal
 
 import msgspec
 
 from unprior.augment.shards import run_here
 from unprior.flows.cluster import connect
+from unprior.flows.engine import engine_for
 from unprior.flows.plan import Plan
 from unprior.flows.recipe import Recipe
 from unprior.store.datasets import Dataset, Samples
@@ -32,12 +34,19 @@ class Report(msgspec.Struct, frozen=True):
 
 
 def _run(plan: Plan, dask: str | None) -> None:
-    from unprior.flows.server import prefect_api
+    plan.check()
+    with (
+        engine_for(plan.core_seconds(), plan.store.cache) as engine,
+        connect(dask) if dask else nullcontext() as cluster,
+    ):
+        runner = cluster.run if cluster else run_here
 
-    with prefect_api(plan.store.cache, plan.check), connect(dask) if dask else nullcontext() as cluster:
-        from unprior.flows.flow import run_flow
+        def build_all() -> None:
+            for stage in plan.pending:
+                if not plan.look_up(stage):
+                    engine.task("build", stage, partial(plan.build, stage, runner), retry=True)
 
-        run_flow(plan, cluster.run if cluster else run_here)
+        engine.flow("augment", plan.recipe.name, build_all)
 
 
 def _tell_of_moves(store: Store, *states: Dataset | None) -> None:
@@ -66,7 +75,7 @@ def augment(
     dask: str | None = None,
     yes: bool = False,
 ) -> Report:
-    """The store decides what is cached. Prefect is imported and started only if something is left to run."""
+    """Build the stages that the store lacks, and save the dataset that names them."""
     plan = Plan(recipe, store, stage, force)
     if dry_run:
         plan.survey(dry_run=True)

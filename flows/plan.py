@@ -180,6 +180,15 @@ class Plan:
             if name == last_source:
                 self._check_coverage()
 
+    def core_seconds(self) -> float:
+        """Estimate the pending stages' work, from the numbers of questions and images."""
+        if "questions" not in self.needed:
+            return 0
+        questions = self._questions()
+        counts = {"questions": len(questions), "training": len(questions), "images": len(set(questions.image.tolist()))}
+        costs = filter(None, (self.stages[name].cost() for name in self.pending))
+        return sum(cost.core_seconds * counts[cost.unit] for cost in costs)
+
     def _questions(self) -> Questions:
         stage = self.stages["questions"]
         assert isinstance(stage, QuestionsStage)

@@ -101,21 +101,28 @@ def embedded_server(cache: Path | None = None) -> Iterator[str]:
         yield ready()
 
 
-@contextmanager
-def prefect_api(cache: Path | None = None, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Within this block, flows report to the user's server, from the environment or a profile, or an embedded one.
-
-    That one starts while `meanwhile` runs and Prefect is imported, which is before a profile can be read.
-    """
+def configured_url() -> str | None:
+    """Return the user's own server, from the environment, a profile or another of Prefect's files."""
     _configure_client()
+    from prefect.settings import get_current_settings
+
+    return os.environ.get("PREFECT_API_URL") or get_current_settings().api.url or None
+
+
+@contextmanager
+def prefect_api(cache: Path | None = None) -> Iterator[None]:
+    """Make flows in this block report to the user's server, or else to an embedded one.
+
+    That one starts while Prefect is imported, which is before a profile can be read.
+    """
     with ExitStack() as stack:
-        own = stack.enter_context(ExitStack())
-        ready = None if os.environ.get("PREFECT_API_URL") else own.enter_context(_starting(cache))
-        meanwhile()
+        embedded = stack.enter_context(ExitStack())
+        ready = None if os.environ.get("PREFECT_API_URL") else embedded.enter_context(_starting(cache))
+        url = configured_url()
         from prefect import get_client, settings
 
-        if url := os.environ.get("PREFECT_API_URL") or settings.get_current_settings().api.url:
-            own.close()
+        if url:
+            embedded.close()
             changes = {"PREFECT_API_URL": url}
         else:
             assert ready

@@ -13,6 +13,7 @@ from unprior.eval.comparison import with_differences
 from unprior.eval.summary import results_table
 from unprior.eval.vqa import Metrics
 from unprior.flows.cluster import connect
+from unprior.flows.engine import engine_for
 from unprior.flows.sweep import Sweep
 from unprior.store.datasets import Dataset
 from unprior.store.runs import is_finished, read_metrics
@@ -24,6 +25,7 @@ from unprior.userio.errors import UserError
 from unprior.userio.progress import say
 from unprior.userio.settings import Table
 
+_SECONDS_FOR_A_QUESTION = 0.01  # of a small model, over all epochs
 _one_at_a_time = threading.Lock()  # torch has one random state for a whole process
 
 
@@ -68,17 +70,15 @@ def _on_worker(number: int, *arguments: Any) -> tuple[int, str | None]:
 def _run(
     sweep: Sweep, pending: Sequence[Trial], datasets: Mapping[str, Dataset], store: Store, dask: str | None
 ) -> None:
-    from unprior.flows.server import prefect_api
-
     places = (store.root.absolute(), Path.cwd(), sweep.folder.absolute())
     calls = [(trial, datasets[trial.dataset], *places) for trial in pending]
-    with prefect_api(store.cache), connect(dask) if dask else nullcontext() as cluster:
-        from unprior.flows.flow import as_flow, as_task
+    seconds = sum(datasets[trial.dataset].samples.train or 0 for trial in pending) * _SECONDS_FOR_A_QUESTION
+    with engine_for(seconds, store.cache) as engine, connect(dask) if dask else nullcontext() as cluster:
 
         def here() -> Iterator[tuple[int, str | None]]:
             for number, call in enumerate(calls):
                 say(f"\nRun {number + 1} of {len(calls)}: {call[0]}")
-                yield number, attempt(as_task, str(call[0]), partial(train_trial, *call))
+                yield number, attempt(engine.task, "train", str(call[0]), partial(train_trial, *call))
 
         def everything() -> None:
             for number, error in (
@@ -87,7 +87,7 @@ def _run(
                 pending[number].error = error
                 say(f"{pending[number]}: " + (f"failed: {error}" if error else "done"))
 
-        as_flow("sweep", sweep.name, everything)
+        engine.flow("sweep", sweep.name, everything)
 
 
 def run_sweep(sweep: Sweep, store: Store, dask: str | None = None) -> list[Trial]:

@@ -4,7 +4,9 @@ import shutil
 import signal
 import subprocess
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,12 +25,13 @@ from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
 from unprior.flows.server import NO_REPORTING, embedded_server
 from unprior.store.store import Store
+from unprior.userio.files import digest
 
 ROOT = Path(__file__).parents[1]
 os.environ.update(NO_REPORTING, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL", AWS_EC2_METADATA_DISABLED="true")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
 os.environ["PREFECT_PROFILES_PATH"] = str(ROOT / "tests" / "no-profiles.toml")  # a developer's own server is left alone
-for name in ("PREFECT_API_URL", "UNPRIOR_STORE", "UNPRIOR_MIRROR"):
+for name in ("PREFECT_API_URL", "UNPRIOR_PREFECT", "UNPRIOR_STORE", "UNPRIOR_MIRROR"):
     os.environ.pop(name, None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, as would its children
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -61,8 +64,28 @@ def encoder():
 
 
 @pytest.fixture(scope="session")
-def marian(tmp_path_factory):
-    return build_marian(tmp_path_factory.mktemp("marian"))
+def kept(request, tmp_path_factory):
+    """A folder that lasts from one session to the next, until the code that translates and paraphrases changes."""
+    if not hasattr(request.config, "cache"):
+        return tmp_path_factory.mktemp("kept")
+    code = [*ROOT.glob("augment/paraphrases/*.py"), *ROOT.glob("augment/text/*.py"), *ROOT.glob("augment/*.py")]
+    contents = [path.read_text("utf-8") for path in sorted([*code, ROOT / "tests" / "worlds.py"])]
+    return request.config.cache.mkdir(f"models-{digest([contents, version('transformers')])}")
+
+
+def keep(folder, target):
+    """Copy a folder so that another process sees all of it or nothing."""
+    shutil.copytree(folder, copy := target.with_name(uuid.uuid4().hex))
+    with suppress(OSError):
+        copy.rename(target)
+
+
+@pytest.fixture(scope="session")
+def marian(tmp_path_factory, kept):
+    folder = tmp_path_factory.mktemp("marian")
+    if not (kept / "marian").exists():
+        keep(build_marian(folder), kept / "marian")
+    return shutil.copytree(kept / "marian", folder, dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")
@@ -71,17 +94,41 @@ def prefect_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def prefect_url(prefect_cache):
-    """One real server, standing for a user's own, so that each test need not start one."""
-    with embedded_server(prefect_cache) as url, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PREFECT_API_URL", url)
+def prefect_server(prefect_cache):
+    with embedded_server(prefect_cache) as url:
         yield url
 
 
+@pytest.fixture
+def users_prefect(prefect_server, monkeypatch):
+    """A real server, standing for a user's own. Without one, small builds do not start Prefect."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server)
+    return prefect_server
+
+
 @pytest.fixture(scope="session")
-def built_project(tmp_path_factory, marian, prefect_url):
+def prefect_url():
+    """Nothing: a test needs no server in order to build."""
+
+
+@pytest.fixture(scope="session")
+def built_project(tmp_path_factory, marian, kept):
+    """The two stages that load pretrained models are taken from an earlier session, if the store finds them valid."""
     folder = tmp_path_factory.mktemp("project")
-    augment(load_recipe(write_project(folder, marian)), Store(folder / "artifacts"))
+    recipe, store = load_recipe(write_project(folder, marian)), Store(folder / "artifacts")
+    if (kept / "store").exists():
+        for stage in ("translations", "paraphrases"):
+            for part in (stage, f"keys/{stage}"):
+                shutil.copytree(kept / "store" / part, store.root / part)
+    augment(recipe, store, "split")
+    shutil.rmtree(store.root / "datasets")
+    report = augment(recipe, store)
+    if report.stages["paraphrases"].status == "built" and (kept / "store").exists():
+        shutil.rmtree(kept / "store", ignore_errors=True)
+        shutil.rmtree(store.root)  # it holds stale artifacts too
+        augment(recipe, store)
+    if not (kept / "store").exists():
+        keep(store.root, kept / "store")
     return folder
 
 
@@ -121,7 +168,7 @@ def project(built_project, empty_folder):
 
 
 @pytest.fixture(scope="session")
-def built_count_project(tmp_path_factory, prefect_url):
+def built_count_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("counts")
     augment(load_recipe(write_count_project(folder)), Store(folder / "artifacts"))
     return folder
@@ -135,7 +182,7 @@ def count_project(built_count_project, empty_folder):
 
 
 @pytest.fixture(scope="session")
-def built_photo_project(tmp_path_factory, prefect_url):
+def built_photo_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("colours")
     augment(load_recipe(write_photo_project(folder)), Store(folder / "artifacts"))
     return folder

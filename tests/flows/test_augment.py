@@ -237,18 +237,31 @@ def test_real_photos_go_from_a_zip_to_a_trained_model(unprior, real_data):
     assert unprior.json("train", "few")["metrics"]["test"] == unprior.json("eval")
 
 
-def test_prefect_records_the_flow_and_retries_a_stage_that_fails_by_chance(unprior, prefect_url, monkeypatch):
+@pytest.fixture
+def flaky_calls(monkeypatch):
     calls, real = [], split_stage.build_split
 
-    def flaky(*arguments):
+    def flaky(*arguments, **options):
         calls.append(1)
         if len(calls) == 1:
             raise OSError("stale file handle")
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(split_stage, "build_split", flaky)
+    return calls
+
+
+def test_a_small_build_starts_no_prefect_and_still_retries_a_stage_that_fails_by_chance(
+    unprior, flaky_calls, monkeypatch
+):
+    monkeypatch.setattr("unprior.flows.server.prefect_api", None)
+    assert (unprior.built("tiny.toml", "--stage", "split", "--force"), len(flaky_calls)) == ({"split"}, 2)
+
+
+@pytest.mark.slow
+def test_prefect_records_the_flow_and_retries_a_stage_that_fails_by_chance(unprior, users_prefect, flaky_calls):
     assert unprior.built("tiny.toml", "--name", "flaky", "--stage", "split", "--force") == {"split"}
     runs = httpx.post(
-        f"{prefect_url}/flow_runs/filter", json={"flow_runs": {"name": {"any_": ["flaky"]}}}, trust_env=False
+        f"{users_prefect}/flow_runs/filter", json={"flow_runs": {"name": {"any_": ["flaky"]}}}, trust_env=False
     )
-    assert (len(calls), [run["state_type"] for run in runs.json()]) == (2, ["COMPLETED"])
+    assert (len(flaky_calls), [run["state_type"] for run in runs.json()]) == (2, ["COMPLETED"])

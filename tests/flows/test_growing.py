@@ -9,7 +9,7 @@ from worlds import build_vision, write_csv
 
 import unprior as api
 
-pytestmark = pytest.mark.usefixtures("empty_folder", "prefect_url")
+pytestmark = pytest.mark.usefixtures("empty_folder")
 RECIPE = 'extends = "vqa"\nquestions.train = ["q.csv"]\nvectors.glove = "none"\ntrain = { hidden = 8, epochs = 1 }\n'
 
 

@@ -16,7 +16,7 @@ from worlds import tsv_line
 from unprior.augment.splits import official
 from unprior.flows.recipe import load_recipe
 
-pytestmark = pytest.mark.usefixtures("empty_folder", "prefect_url")
+pytestmark = pytest.mark.usefixtures("empty_folder")
 SPLIT = ("augment", "vqacp2", "--stage", "split")
 
 

@@ -15,7 +15,7 @@ from servers import is_listening
 
 def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_path):
     (tmp_path / "tmp").mkdir()
-    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    environment = os.environ | {"UNPRIOR_PREFECT": "always"}
     command = [sys.executable, "-m", "unprior", "augment", "tiny.toml", "--stage", "split", "--force"]
     done = subprocess.run(command, env=environment | {"TMPDIR": str(tmp_path / "tmp")}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -27,7 +27,7 @@ def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_pa
     assert kept.stat().st_mtime_ns == stamp  # it was used, and not made again
 
 
-def test_the_server_ends_when_its_parent_is_killed(prefect_url, prefect_cache):
+def test_the_server_ends_when_its_parent_is_killed(prefect_server, prefect_cache):
     script = "from unprior.flows.server import *\nwith embedded_server(Path()) as url: print(url, flush=True); input()"
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=prefect_cache, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -50,9 +50,8 @@ def test_a_users_server_that_does_not_answer_is_named(project, unprior, monkeypa
     assert Path("artifacts/datasets/tiny.json").exists()
 
 
-def test_a_server_in_the_users_profile_gets_the_flow(project, prefect_url):
-    Path("profiles.toml").write_text(f'active = "mine"\n[profiles.mine]\nPREFECT_API_URL = "{prefect_url}"\n')
-    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+def test_a_server_in_the_users_profile_gets_the_flow(project, prefect_server):
+    Path("profiles.toml").write_text(f'active = "mine"\n[profiles.mine]\nPREFECT_API_URL = "{prefect_server}"\n')
     command = [
         sys.executable,
         "-m",
@@ -66,15 +65,15 @@ def test_a_server_in_the_users_profile_gets_the_flow(project, prefect_url):
         "--force",
     ]
     done = subprocess.run(
-        command, env=environment | {"PREFECT_PROFILES_PATH": "profiles.toml"}, capture_output=True, text=True
+        command, env=os.environ | {"PREFECT_PROFILES_PATH": "profiles.toml"}, capture_output=True, text=True
     )
     assert (done.returncode, "starting Prefect" in done.stderr) == (0, False), done.stderr
     wanted = {"flow_runs": {"name": {"any_": ["profiled"]}}}
-    assert len(httpx.post(f"{prefect_url}/flow_runs/filter", json=wanted, trust_env=False).json()) == 1
+    assert len(httpx.post(f"{prefect_server}/flow_runs/filter", json=wanted, trust_env=False).json()) == 1
 
 
 def test_a_full_temporary_folder_is_reported_as_that(project):
-    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    environment = os.environ | {"UNPRIOR_PREFECT": "always"}
     done = subprocess.run(
         [sys.executable, "-m", "unprior", "augment", "tiny.toml", "--force"],
         env=environment,

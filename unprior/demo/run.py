@@ -2,16 +2,14 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from unprior.demo import count, vqa
 from unprior.demo.training import Trainings, train_all
 from unprior.eval.summary import FLOORS
-from unprior.flows.augment import Report, augment
-from unprior.flows.recipe import Recipe, load_recipe
-from unprior.flows.server import prefect_api
+from unprior.flows.augment import augment
+from unprior.flows.recipe import load_recipe
 from unprior.output.scores import print_metrics
 from unprior.report.page import write_report
 from unprior.store.runs import RUNS
@@ -55,26 +53,13 @@ DEMOS = {
 }
 
 
-def _build(demo: Demo, recipe: Recipe, store: Store) -> Report:
-    """Prefect's first start takes as long as the drawing and the slowest import together, so those go on meanwhile."""
-    if recipe.name in store.dataset_names():
-        demo.write_data(recipe.data)
-        return augment(recipe, store)
-
-    def meanwhile() -> None:
-        demo.write_data(recipe.data)
-        import_module("sentence_transformers")
-
-    with prefect_api(store.cache, meanwhile):
-        return augment(recipe, store)
-
-
 @briefly()
 def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str, Any]:
     demo = DEMOS[task]
     recipe = load_recipe(demo.recipe, overrides=overrides)
     say(f"Drawing scenes into {recipe.data}, building a dataset of them, and training {len(demo.trainings)} models.")
-    report = _build(demo, recipe, store)
+    demo.write_data(recipe.data)
+    report = augment(recipe, store)
     runs = train_all(store, recipe.name, demo.trainings)
     page, folders = RUNS / recipe.name / "report.html", [Path(run["run"]) for run in runs]
     write_report(store, [store.dataset(recipe.name)], folders, page, [recipe.data / "scenes.zip"])
