@@ -7,12 +7,15 @@ from typing import Annotated
 
 import msgspec
 
+from unprior.store import stage_names
 from unprior.store.artifacts import Record, StageName
 from unprior.userio.errors import UserError
 from unprior.userio.files import digest
 from unprior.userio.settings import Table, TaskName
 
 _NAME = r"\A\w[\w .+()-]{0,150}\Z"
+_POSITIVES = (stage_names.PARAPHRASES, stage_names.RANKING)
+_GENERATED_FOR_EACH = 4
 
 
 class Samples(msgspec.Struct, frozen=True):
@@ -27,15 +30,15 @@ class Samples(msgspec.Struct, frozen=True):
     generated: int | None = None
     left_out: int = 0
 
-    def rows(self, built: Container[str] = ("paraphrases", "regions")) -> list[tuple[str, int | None]]:
-        """The samples by kind, as a table. The generated ones count once the stages that store them are `built`."""
+    def rows(self, built: Container[str] = _POSITIVES) -> list[tuple[str, int | None]]:
+        """List the samples by kind. The generated ones count once the stages that store them are `built`."""
         if self.train is None:
             return []
         rows: list[tuple[str, int | None]] = [("train", self.train), ("val", self.val), ("test", self.test)]
         if self.left_out:
             rows.append(("left out: no features", self.left_out))
-        if self.generated and "paraphrases" in built and "regions" in built:
-            each = self.generated // 4
+        if self.generated and all(stage in built for stage in _POSITIVES):
+            each = self.generated // _GENERATED_FOR_EACH
             rows += [(f"positive {kind} (stored)", each) for kind in ("questions", "images")]
             rows += [(f"negative {kind} (drawn in each batch)", each) for kind in ("questions", "images")]
             rows.append(("generated", self.generated))
@@ -60,6 +63,18 @@ class Dataset(msgspec.Struct, frozen=True):
     """The recipe's own remark, which goes wherever the dataset's figures do."""
     sources: list[str] = []
     """The names of the files of its questions and features."""
+    state: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """Which of its name's states it is in the store that opened it, from 1; 0 until it is saved."""
+
+    @property
+    def ref(self) -> str:
+        """What stands for exactly this state, such as `mine@3`. The name alone moves on with each build."""
+        return make_ref(self.name, self.state)
+
+    def is_same_as(self, other: "Dataset") -> bool:
+        """Whether both say the same, whichever release wrote them and however a store numbers them."""
+        first, second = (msgspec.structs.replace(dataset, format=0, state=0) for dataset in (self, other))
+        return digest(first) == digest(second)
 
     @property
     def remarks(self) -> str:
@@ -68,30 +83,46 @@ class Dataset(msgspec.Struct, frozen=True):
     @property
     def listed(self) -> list[str]:
         """The stages whose columns `show` and the exports give."""
-        return [stage for stage, one in self.stages.items() if one.declared.listed and one.declared.columns]
+        declared = {stage: record.declared for stage, record in self.stages.items()}
+        return [
+            stage for stage, table in declared.items() if table.listed and table.columns and table.axis == "question"
+        ]
+
+    @property
+    def sample_stages(self) -> list[str]:
+        """The stages that add training samples."""
+        return sample_stages(self.stages)
+
+    @property
+    def added(self) -> dict[str, int]:
+        """How many samples each of those adds."""
+        return {stage: self.stages[stage].statistics["samples"] for stage in self.sample_stages}
+
+    def _trained_on(self) -> dict[str, object]:
+        versions = {stage: record.version for stage, record in self.stages.items()}
+        return {"task": self.task, "[train]": digest(self.train), "features.missing": self.skip_missing, **versions}
 
     def differences(self, other: "Dataset") -> list[str]:
-        """What would make a training on the two differ."""
-        own, theirs = (
-            {"task": one.task, "[train]": digest(one.train), "features.missing": one.skip_missing}
-            | {stage: record.version for stage, record in one.stages.items()}
-            for one in (self, other)
-        )
-        return [key for key in own | theirs if own.get(key) != theirs.get(key)]
+        """Name what would make a training on the two differ."""
+        ours, theirs = self._trained_on(), other._trained_on()
+        return [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
 
     def command(self, *more: str) -> str:
-        """The command that builds what the dataset lacks."""
+        """Spell out the command that builds what the dataset lacks."""
         return shlex.join(["unprior", "augment", *self.arguments, *more])
 
     def with_coverage(self, stages: list[str]) -> list[str]:
-        """`stages`, and `features` where they decide which questions count: every model then sees the same ones."""
-        return [*stages, "features"] if self.skip_missing else stages
+        """Add the features where they decide which questions count, so that every model sees the same ones."""
+        return [*stages, stage_names.FEATURES] if self.skip_missing else stages
 
     def require(self, stages: Iterable[str], purpose: str) -> dict[str, Record]:
-        """The records of `stages`, each made from the inputs that the dataset names."""
+        """Return the records of `stages`, each made from the inputs that the dataset names."""
         needed = list(dict.fromkeys(stages))
-        if lacking := [stage for stage in needed if stage not in self.stages]:
-            advice = "Give the recipe a [features] table if it has none, and run" if "features" in lacking else "Run"
+        lacking = [stage for stage in needed if stage not in self.stages]
+        if lacking:
+            advice = "Run"
+            if stage_names.FEATURES in lacking:
+                advice = "Give the recipe a [features] table if it has none, and run"
             raise UserError(
                 f"Dataset {self.name!r} lacks {', '.join(lacking)}, which {purpose} needs. {advice}:\n"
                 f"  {self.command(*(['--stage', *lacking] if len(lacking) == 1 else []))}"
@@ -106,8 +137,22 @@ class Dataset(msgspec.Struct, frozen=True):
         return {stage: self.stages[stage] for stage in needed}
 
 
+def make_ref(name: str, state: int) -> str:
+    return f"{name}@{state}" if state else name
+
+
+def split_ref(ref: str) -> tuple[str, str | None]:
+    """Take `mine@3` apart. The state is None if it names none, and may be no number."""
+    name, mark, state = ref.partition("@")
+    return name, state if mark else None
+
+
+def sample_stages(stages: Mapping[str, Record]) -> list[str]:
+    return [stage for stage, record in stages.items() if record.declared.axis == "sample"]
+
+
 def remarks(note: str, stages: Mapping[str, Record]) -> str:
-    """What a reader of figures should know: the recipe's note, and the split's."""
+    """Join what a reader of figures should know: the recipe's note, and the split's."""
     return " ".join(filter(None, [note, *(str(record.statistics.get("note", "")) for record in stages.values())]))
 
 

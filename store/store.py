@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from unprior.store import locks
 from unprior.store.artifacts import (
     Artifact,
@@ -22,7 +24,7 @@ from unprior.store.artifacts import (
     seal,
 )
 from unprior.store.columns import Declaration
-from unprior.store.datasets import Dataset, check_name
+from unprior.store.datasets import Dataset, check_name, split_ref
 from unprior.userio.errors import Damaged, UserError, suggest
 from unprior.userio.files import as_json, digest, read_versioned, write_bytes, write_json
 from unprior.userio.progress import say
@@ -47,7 +49,7 @@ class Store:
         return self.root / ".cache"
 
     def in_use(self, writing: bool = False) -> AbstractContextManager[None]:
-        """While a command is in this block, `gc` deletes nothing."""
+        """Keep `gc` from deleting anything during this block."""
         if writing:
             self.root.mkdir(parents=True, exist_ok=True)
         return locks.shared(self.root / ".locks" / "store")
@@ -62,7 +64,7 @@ class Store:
         return self.root / record.origin.stage / record.version
 
     def folders(self) -> list[Path]:
-        """Those of all artifacts, whole or not. A folder that the store did not make is none of them."""
+        """List the folders of all artifacts, whole or not. A folder that the store did not make is none of them."""
         stages = [path.name for path in self.root.glob("keys/*")]
         return sorted(path for stage in stages for path in self.root.glob(f"{stage}/{_ANY_VERSION}") if path.is_dir())
 
@@ -70,49 +72,56 @@ class Store:
         return not damage(self.folder(record))
 
     def open(self, record: Record, thorough: bool = False) -> Artifact:
-        """It checks the checksums of all but the largest files, and with `thorough`, before long work, of all."""
+        """Open an artifact, and check all but its largest files; with `thorough`, before long work, those too."""
         folder = self.folder(record)
-        if not (fault := damage(folder)) and (fault := next(faults(folder, thorough, _CHECKED_ON_OPENING), None)):
-            mark_damaged(folder, fault)  # so that `augment` and `pull` replace it
+        fault = damage(folder)
+        if not fault:
+            fault = next(faults(folder, checksums=thorough, up_to=_CHECKED_ON_OPENING), None)
+            if fault:
+                mark_damaged(folder, fault)  # so that `augment` and `pull` replace it
         if fault:
-            raise UserError(
-                f"The store {self.root} has no whole copy of {record.origin.stage} {record.version}: {fault}.\n"
-                + record.advice
-                + "\n`unprior verify` checks the whole store." * folder.exists()
-            )
+            lines = [
+                f"The store {self.root} has no whole copy of {record.origin.stage} {record.version}: {fault}.",
+                record.advice,
+            ]
+            if folder.exists():
+                lines.append("`unprior verify` checks the whole store.")
+            raise UserError("\n".join(lines))
         return Artifact(self.folder(record), record.statistics, record.declaration)
 
     def corpus(self, records: Mapping[str, Record], skip_missing: bool = False, thorough: bool = False) -> "Corpus":
-        """Those stages of a dataset or a run, opened and joined by question."""
+        """Open those stages of a dataset or a run, joined by question."""
         from unprior.store.corpus import Corpus
 
         return Corpus({stage: self.open(record, thorough) for stage, record in records.items()}, skip_missing)
 
     def manifests(self) -> list[Manifest]:
-        """Those of the whole artifacts."""
+        """Read the manifests of the whole artifacts."""
         return [read_manifest(folder) for folder in self.folders() if not damage(folder)]
 
     def records(self, stage: str, key: str = "*") -> list[Record]:
-        """Every build of a stage, or of one of its keys, from the earliest to the latest."""
-        found = []
+        """List every build of a stage, or of one of its keys, from the earliest to the latest."""
+        records = []
         for path in self.root.glob(f"keys/{stage}/{key}/[!.]*.json"):
             with suppress(Damaged):  # the stage is then built again, which writes the record anew
-                found.append(read_versioned(path, Record))
-        return sorted(found, key=lambda record: record.created)
+                records.append(read_versioned(path, Record))
+        return sorted(records, key=lambda record: record.created)
 
     def find(self, origin: Origin, prefer: Record | None = None) -> Record | None:
-        """A whole version that this origin gave: that of `prefer` if it is one, else the latest."""
+        """Find a whole version that this origin gave: that of `prefer` if it is one, else the latest."""
         records = self.records(origin.stage, origin.key)[::-1]
         if prefer:
-            records = [prefer] * (prefer.origin.key == origin.key) + records
+            if prefer.origin.key == origin.key:
+                records.insert(0, prefer)
             records.sort(key=lambda record: record.version != prefer.version)
         return next((record for record in records if self.has(record)), None)
 
     @contextmanager
     def work_folder(self, name: str) -> Iterator[Path]:
-        """A folder that one process at a time works in. It stays if the work fails, for the next try."""
+        """Yield a folder that one process at a time works in. It stays if the work fails, for the next try."""
         with locks.exclusive(self.root / ".locks" / name, waiting_for=name):
-            yield (work := self.root / ".work" / name)
+            work = self.root / ".work" / name
+            yield work
             shutil.rmtree(work, ignore_errors=True)
 
     def build(
@@ -120,7 +129,8 @@ class Store:
     ) -> tuple[Record, bool]:
         """Build and publish an artifact. Returns its record, and False if another process got there first."""
         with self.work_folder(f"{origin.stage}-{origin.key}") as work:
-            if not force and (record := self.find(origin)):
+            record = None if force else self.find(origin)
+            if record:
                 return record, False
             out, shards, forced = work / "out", work / "shards", work / "forced"
             # The shards of a forced build that was cut off owe nothing to what is stored, so they stay too.
@@ -157,53 +167,84 @@ class Store:
     def dataset_names(self) -> list[str]:
         return sorted(path.stem for path in self.root.glob("datasets/[!.]*.json"))
 
+    def has_dataset(self, ref: str) -> bool:
+        """Whether `ref`, with or without a state, names one of the store's datasets."""
+        return split_ref(ref)[0] in self.dataset_names()
+
     def dataset(self, name: str | None = None) -> Dataset:
-        """The dataset of that name; by default, the one last built or pulled. NAME@N is its Nth state."""
+        """Open the dataset of that name; by default, the one last built or pulled. NAME@N is its Nth state."""
         names = self.dataset_names()
         if not names:
-            raise UserError(f"The store {self.root} has no dataset. Build one with `make augment`, or try `make demo`.")
-        if name is None:
-            if not (last := self.root / "datasets" / "last").is_file():
-                raise UserError(f"Name a dataset: {', '.join(names)}.")
-            name = last.read_text("utf-8", "replace")
-            say(f"dataset: {name} (the last one built or pulled)")
-        name, marked, number = name.partition("@")
-        if name not in names:
-            raise UserError(f"The store {self.root} has no dataset {name!r}. {suggest(name, names)}")
-        states = self.states(name)
-        if marked and number not in map(str, states):
             raise UserError(
-                f"{name!r} has no state {number!r}. It has {', '.join(map(str, states))}; see `unprior ls`."
+                f"The store {self.root} has no dataset. Build one with `unprior augment RECIPE`, name another store "
+                "with --store, or try `unprior demo`."
             )
-        return read_versioned(states[int(number) if marked else max(states)], Dataset)
+        name, state = split_ref(self._last_name() if name is None else name)
+        if name not in names:
+            raise UserError(
+                f"The store {self.root} has no dataset {name!r}. {suggest(name, names)} "
+                "`unprior ls` lists its datasets, and `unprior augment RECIPE` builds one."
+            )
+        states = self.states(name)
+        if state is not None and state not in map(str, states):
+            raise UserError(f"{name!r} has no state {state!r}. It has {', '.join(map(str, states))}; see `unprior ls`.")
+        number = max(states) if state is None else int(state)
+        return msgspec.structs.replace(read_versioned(states[number], Dataset), name=name, state=number)
+
+    def _last_name(self) -> str:
+        last = self.root / "datasets" / "last"
+        if not last.is_file():
+            raise UserError(f"Name a dataset: {', '.join(self.dataset_names())}.")
+        name = last.read_text("utf-8", "replace")
+        say(f"dataset: {name} (the last one built or pulled)")
+        return name
 
     def states(self, name: str) -> dict[int, Path]:
-        """The file of each state of a dataset, by its number. The last is the current one."""
-        history = self.root / "datasets" / "history" / name
-        earlier = {int(path.stem): path for path in sorted(history.glob("[0-9]*.json")) if path.stem.isdigit()}
-        return earlier | {max(earlier, default=0) + 1: self.root / "datasets" / f"{name}.json"}
+        """Find the file of each state of a dataset, by its number. The last is the current one.
+
+        The current one knows its number, so that deleting earlier ones never gives a ref another meaning.
+        """
+        history, current = self.root / "datasets" / "history" / name, self.root / "datasets" / f"{name}.json"
+        earlier = {int(path.stem): path for path in history.glob("[0-9]*.json") if path.stem.isdigit()}
+        stated = 0
+        with suppress(FileNotFoundError, Damaged):
+            stated = read_versioned(current, Dataset).state
+        return dict(sorted(earlier.items())) | {max(stated, max(earlier, default=0) + 1): current}
 
     def find_dataset(self, name: str) -> Dataset | None:
-        """None if the name is free, or its file is damaged."""
+        """Open a dataset's current state. Returns None if the name is free, or its file is damaged."""
         with suppress(Damaged):
             return self.dataset(name) if check_name(name) in self.dataset_names() else None
         return None
 
-    def save_dataset(self, dataset: Dataset) -> None:
-        """Make `dataset` the current state of its name, and keep the earlier one."""
-        folder = self.root / "datasets"
-        if digest(current := self.find_dataset(dataset.name)) != digest(dataset):
-            # A read-only store that lacks nothing is no fault.
-            harmless = [OSError] * bool(current and not current.differences(dataset))
-            with suppress(*harmless), locks.exclusive(self.root / ".locks" / "datasets"):
-                if (earlier := self.find_dataset(dataset.name)) and digest(earlier) != digest(dataset):
-                    write_json(folder / "history" / dataset.name / f"{max(self.states(dataset.name)):04}.json", earlier)
-                write_json(folder / f"{dataset.name}.json", dataset)
+    def save_dataset(self, dataset: Dataset) -> Dataset:
+        """Make `dataset` the current state of its name, and keep the earlier one. Returns it with its number."""
+        saved = self.find_dataset(dataset.name)
+        if saved is None or not saved.is_same_as(dataset):
+            try:
+                with locks.exclusive(self.root / ".locks" / "datasets"):
+                    saved = self._add_state(dataset)
+            except OSError:
+                if saved is None or saved.differences(dataset):  # a read-only store that lacks nothing is no fault
+                    raise
         with suppress(OSError):
-            write_bytes(folder / "last", dataset.name.encode())
+            write_bytes(self.root / "datasets" / "last", dataset.name.encode())
+        return saved
+
+    def _add_state(self, dataset: Dataset) -> Dataset:
+        folder, earlier = self.root / "datasets", self.find_dataset(dataset.name)
+        if earlier and earlier.is_same_as(dataset):  # another command got there first
+            return earlier
+        number = max(self.states(dataset.name))
+        if earlier:
+            write_json(folder / "history" / dataset.name / f"{number:04}.json", earlier)
+            number += 1
+        numbered = msgspec.structs.replace(dataset, state=number)
+        write_json(folder / f"{dataset.name}.json", numbered)
+        return numbered
 
     def remember_run(self, folder: Path) -> None:
-        """So that `gc` keeps what the run reads."""
+        """Note where a run is, so that `gc` keeps what it reads."""
         with suppress(OSError):  # a read-only store trains
             write_bytes(self.root / ".runs" / digest(str(folder.resolve())), bytes(folder.resolve()))
 

@@ -56,8 +56,9 @@ def read_table(folder: Path, *names: str) -> dict[str, np.ndarray]:
 
 
 def rows_of(wanted: np.ndarray, question_ids: np.ndarray) -> np.ndarray:
-    """For each wanted id, its row in a table that is sorted by `question_ids`; -1 where it has none."""
+    """Find each wanted id's row in a table with those `question_ids`; -1 where it has none."""
     if not len(question_ids):
         return np.full(len(wanted), -1)
-    rows = np.searchsorted(question_ids, wanted).clip(max=len(question_ids) - 1)
+    order = np.argsort(question_ids, kind="stable")  # next to free where they are sorted, as most are
+    rows = order[np.searchsorted(question_ids[order], wanted).clip(max=len(order) - 1)]
     return np.where(question_ids[rows] == wanted, rows, -1)

@@ -14,7 +14,7 @@ import msgspec
 
 from unprior.userio.errors import Damaged, UserError
 
-FORMAT = 2
+FORMAT = 3
 """The version of every stored format: manifests, key records, datasets and runs."""
 
 T = TypeVar("T")

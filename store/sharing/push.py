@@ -121,6 +121,7 @@ def _send(folder: Path, record: Record, remote: Remote, thorough: bool) -> int |
 def _to_objects(store: Store, dataset: Dataset, remote: Remote, without: Collection[str], force: bool) -> Transfer:
     if not force:
         check_free(remote_dataset(remote, dataset.name), dataset, remote.url)
+    dataset = msgspec.structs.replace(dataset, state=0)  # each store numbers the states for itself
     transfer = Transfer(dataset.name, {})
     for stage, record in dataset.stages.items():
         if stage in without:

@@ -62,7 +62,7 @@ def push(
     from unprior.store.sharing.push import push as send
 
     opened = Store(store)
-    if url is None and (dataset or "").partition("@")[0] in opened.dataset_names():
+    if url is None and opened.has_dataset(dataset or ""):
         raise UserError(f"Say where to: unprior push {dataset} URL")
     chosen = opened.dataset(dataset if url else None)
     _print(send(opened, chosen, _remote(url or dataset, option), without or (), force, name), json)
