@@ -163,6 +163,13 @@ def _ambiguous(what: str) -> UserError:
     )
 
 
+def repeated_image(identifier: str, first: object, second: object) -> UserError:
+    return UserError(
+        f"{second}: image {identifier} is already in {first}. Remove one or, if they come from different "
+        'collections, say which: { path = "...", source = "coco" } or source = "vg".'
+    )
+
+
 def check_coverage(questions: Questions, rows: np.ndarray, ids: Sequence[str], skip_missing: bool) -> None:
     """Raise if any of `questions` has no row among the features; with `skip_missing`, only if none has one."""
     if (rows < 0).all() if skip_missing else (rows < 0).any():

@@ -10,12 +10,12 @@ from unprior.augment.batching import chunks
 from unprior.augment.features.encoders.choice import open_encoder
 from unprior.augment.features.photos import list_photos, open_photo
 from unprior.augment.features.settings import FeatureSettings
-from unprior.augment.features.shards import Found, Shard, checked, join_shards, repeated_image
+from unprior.augment.features.shards import Found, Shard, checked, join_shards
 from unprior.augment.hub import ModelFiles
 from unprior.augment.shards import Advance, Job, Runner, run_here
 from unprior.store.artifacts import Artifact, Statistics
 from unprior.store.features import CHECKSUMS, Features
-from unprior.store.images import ImageId, image_id
+from unprior.store.images import ImageId, image_id, repeated_image
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 from unprior.userio.files import digest, write_json

@@ -23,7 +23,7 @@ _RECORDS_TO_CHECK = 8
 
 def layouts_of(files: Sequence[SourceFile], settings: FeatureSettings) -> Sequence[tuple[Layout, str | None]]:
     """Each set of features in the files, with its source."""
-    hints = Hints(settings.axes, settings.regions, [Path(file.path) for file in files])
+    hints = Hints(settings.axes, settings.most_regions, [Path(file.path) for file in files])
     if found := [(layout, file.source) for file in files for layout in recognise(Path(file.path), hints)]:
         return found
     raise UserError(f"{files[0].path} only goes with a file of features. List that one under features.files.")

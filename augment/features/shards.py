@@ -11,7 +11,7 @@ import numpy as np
 from unprior.augment.features.layouts.base import Raw
 from unprior.store.artifacts import Statistics
 from unprior.store.features import Regions, write_features
-from unprior.store.images import ImageId
+from unprior.store.images import ImageId, repeated_image
 from unprior.userio import limits
 from unprior.userio.errors import UserError
 from unprior.userio.files import read_json, replacing, write_json
@@ -69,13 +69,6 @@ def checked(raw: Raw, image: ImageId, where: str) -> Found:
             raise ValueError(f"the image's size is {sides[0]} by {sides[1]}")
         size = (round(float(sides[0])), round(float(sides[1])))
     return Found(Regions(image.id, size, boxes, features), image.bare, where, raw.boxes is not None and not raw.size)
-
-
-def repeated_image(identifier: str, first: object, second: object) -> UserError:
-    return UserError(
-        f"{second}: image {identifier} is already in {first}. Remove one or, if they come from different "
-        'collections, say which: { path = "...", source = "coco" } or source = "vg".'
-    )
 
 
 class Shard:

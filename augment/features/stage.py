@@ -3,18 +3,21 @@
 from functools import cached_property
 from pathlib import Path
 
-from unprior.augment.features import extraction, imports
+from msgspec.structs import replace
+
+from unprior.augment.features import boxes, extraction, imports
 from unprior.augment.features.layouts.per_image import SUFFIXES
 from unprior.augment.features.settings import FeatureSettings
 from unprior.augment.hub import ModelFiles
 from unprior.augment.saved_datasets import holds_tables
 from unprior.augment.stage import Cost, Inputs, Stage
+from unprior.readers.boxes.recognition import is_box_file, read_boxes
 from unprior.store.artifacts import Statistics
 from unprior.store.images import ImageId, is_photo
 from unprior.userio.archives import Member
 from unprior.userio.arrow import is_shard
 from unprior.userio.errors import UserError
-from unprior.userio.settings import SourceFile, Table, source_files
+from unprior.userio.settings import Table, source_files
 
 
 class FeaturesStage(Stage):
@@ -23,8 +26,8 @@ class FeaturesStage(Stage):
 
     def configure(self, table: Table) -> None:
         super().configure(table)
-        self._named = source_files(self.settings.files or self.settings.photos)
-        self._files = [SourceFile(str(self.recipe.locate(file.path)), file.source) for file in self._named]
+        self._named = source_files(self.settings.files or self.settings.boxes or self.settings.photos)
+        self._files = [replace(file, path=str(self.recipe.locate(file.path))) for file in self._named]
 
     def is_wanted(self) -> bool:
         return self.recipe.has_features
@@ -35,6 +38,8 @@ class FeaturesStage(Stage):
     @property
     def _key(self) -> str:
         """The key that names the model."""
+        if self.settings.boxes:
+            return "label_encoder"
         return "detector" if self.settings.encoder == "detr" else "encoder"
 
     @cached_property
@@ -47,21 +52,30 @@ class FeaturesStage(Stage):
         return extraction.find_photos(self._files, self.store.cache) if self.settings.photos else {}
 
     def cost(self) -> Cost:
+        if self.settings.boxes:
+            return Cost("images", 1e-4, 300)
         if self.settings.files:
             return Cost("images", 0.01, 36 * 2048 * 2)
         if self.settings.encoder != "detr":
             return Cost("images", 0.4, (1 + self.settings.grid**2) * 768 * 2, 0.01)
         area = (self.settings.detr_size / 800) ** 2
-        return Cost("images", 5 * area, self.settings.regions * 2304 * 2, 0.01 + 0.03 * area)
+        return Cost("images", 5 * area, self.settings.most_regions * 2304 * 2, 0.01 + 0.03 * area)
 
     def hub_models(self) -> list[str]:
-        return [getattr(self.settings, self._key)] * bool(self.settings.photos)
+        return [] if self.settings.files else [getattr(self.settings, self._key)]
 
     def identify(self) -> Table:
         if not self._files:
-            raise UserError("The recipe has no features. Give it [features] files = [...] or photos = [...].")
+            raise UserError("The recipe has no features. Under [features], give it photos, boxes or files.")
         self.sources.require([file.path for file in self._named])
-        regions = self.settings.regions
+        regions = self.settings.most_regions
+        if self.settings.boxes:
+            return {
+                "boxes": [[self.sources.checksum(Path(file.path), is_box_file), file.source] for file in self._files],
+                "label_encoder": self._model.revision,
+                "regions": regions,
+                "min_score": self.settings.min_score,
+            }
         if self.settings.files:
             listed = [
                 [
@@ -83,6 +97,8 @@ class FeaturesStage(Stage):
     def check(self) -> None:
         if self.settings.files:
             imports.check_features(self._files, self.settings)
+        elif self.settings.boxes:
+            self._model.folder()
         else:
             extraction.check_photos(self.photos.values() if self.settings.bad_rows == "error" else ())
             self._model.folder()
@@ -90,6 +106,9 @@ class FeaturesStage(Stage):
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         if self.settings.files:
             return imports.import_features(self._files, out, shards, self.settings)
+        if self.settings.boxes:
+            statistics = boxes.build_from_boxes(read_boxes(self._files), self.settings, self._model, out)
+            return statistics | {self._key: self._model.name}
         earlier = self.earlier("photos", "bad_rows")
         statistics = extraction.extract_features(
             self.photos, self.settings, self._model, out, shards, self.runner, earlier

@@ -204,7 +204,7 @@ def test_the_benchmark_on_photos_prints_every_row_under_both_splits(photos, root
     done = subprocess.run([*command, *(f"--set={one}" for one in settings)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.strip().splitlines())
-    assert {"val", "test", "yes/no", "other", "against updn, plain (95%)"} <= set(header)
+    assert {"val", "test", "yes/no", "other", "gain (95%)"} <= set(header)
     for split in ("random", "vqa-cp"):
         names = {row[1] for row in rows if row[0] == split}
         assert {

@@ -15,6 +15,6 @@ def open_encoder(model: ModelFiles, settings: FeatureSettings) -> "PhotoEncoder"
     from unprior.augment.features.encoders.siglip import Siglip
 
     if (kind := model_type(model)) == "detr":
-        return Detector(model, settings.detr_size, settings.regions, settings.device)
+        return Detector(model, settings.detr_size, settings.most_regions, settings.device)
     grid = {"siglip": Siglip, "siglip_vision_model": Siglip}.get(kind, Grid)
     return grid(model, settings.size, settings.grid, settings.precision, settings.device)

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,25 @@ from unprior.augment.features.layouts.base import Layout, Raw, Slot
 from unprior.userio import limits
 from unprior.userio.archives import Member, is_hidden
 from unprior.userio.errors import UserError
+from unprior.userio.sources import files_under
 
 _PLAIN_COMPRESSORS = ("blosc", "zstd", "zlib", "gzip", "lz4", "bz2", "lzma")
 _USUAL_BYTES = 36 * 2048 * 4
+_BLOSC_LENGTH = slice(12, 16)  # where a Blosc header states its chunk's bytes
+
+
+def _check_blosc_chunks(path: Path, array: Any) -> None:
+    """Refuse a chunk that is shorter than its header says. Blosc itself would read on, past its end."""
+    codecs = [*array.filters, *array.compressors]
+    if array.shards or not codecs or not type(codecs[-1]).__name__.startswith("Blosc"):
+        return  # a shard ends in a checksum
+    for name in files_under(path):
+        if name != "zarr.json":
+            with (path / name).open("rb") as file:
+                header = file.read(_BLOSC_LENGTH.stop)
+            stated = max(int.from_bytes(header[_BLOSC_LENGTH], "little"), _BLOSC_LENGTH.stop)
+            if (path / name).stat().st_size < stated:
+                raise ValueError(f"{path / name} is cut off. Is the download complete?")
 
 
 def _read(path: Path) -> np.ndarray:
@@ -31,6 +48,7 @@ def _read(path: Path) -> np.ndarray:
         raise limits.too_large(path, "the array", limits.IMAGE_FILE_BYTES)
     if array.nchunks_initialized < array.nchunks:
         raise ValueError(f"{path} lacks some of its chunks, which would read as zeros")
+    _check_blosc_chunks(path, array)
     try:
         return np.asarray(array[...])
     except RuntimeError as error:
