@@ -56,7 +56,7 @@ def across_datasets(tables: Mapping[str, list[list[str]]]) -> list[list[str]]:
         f"{dataset}: {name}": {row[0]: row[table[0].index(name)] for row in table[1:]}
         for dataset, table in tables.items()
         for name in table[0]
-        if name in ("seeds", "test", "rmse") or name.startswith("against ")
+        if name in ("seeds", "test", "rmse", "against", "gain (95%)", "needs the image (95%)")
     }
     labels = dict.fromkeys(row[0] for table in tables.values() for row in table[1:])
     return [["", *columns], *([label, *(column.get(label, "-") for column in columns.values())] for label in labels)]
