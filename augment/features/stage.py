@@ -12,20 +12,26 @@ from unprior.augment.hub import ModelFiles
 from unprior.augment.saved_datasets import holds_tables
 from unprior.augment.stage import Cost, Inputs, Stage
 from unprior.readers.boxes.recognition import is_box_file, read_boxes
+from unprior.store import stage_names
 from unprior.store.artifacts import Statistics
+from unprior.store.columns import Declaration
 from unprior.store.images import ImageId, is_photo
 from unprior.userio.archives import Member
 from unprior.userio.arrow import is_shard
 from unprior.userio.errors import UserError
 from unprior.userio.settings import Table, source_files
 
+_LABELLED = Declaration({"label": "label", "score": "number"}, axis="region")
+
 
 class FeaturesStage(Stage):
-    name = "features"
+    name = stage_names.FEATURES
     Settings = FeatureSettings
 
     def configure(self, table: Table) -> None:
         super().configure(table)
+        if self.settings.boxes:
+            self.declaration = _LABELLED
         self._named = source_files(self.settings.files or self.settings.boxes or self.settings.photos)
         self._files = [replace(file, path=str(self.recipe.locate(file.path))) for file in self._named]
 

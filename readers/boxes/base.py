@@ -68,19 +68,29 @@ class Boxes:
     def ids(self) -> list[ImageId]:
         return [ImageId(identifier, image.is_bare) for identifier, image in self.images.items()]
 
-    def by_image(self) -> Iterator[Regions]:
-        """Each image's boxes, clipped to it, by falling score and then size. They have no vectors yet."""
+    def best(self, most: int, min_score: float) -> Iterator[Regions]:
+        """Give each image's best boxes, clipped to it, by falling score and then size, with their `geometry`."""
         owners, labels, scores = np.asarray(self._owners), np.asarray(self._labels), np.asarray(self._scores)
         corners = np.asarray(self._corners).reshape(-1, 4).clip(0, 1)
         names = np.array(list(self._label_numbers), dtype=object)
         areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
         # Ties go by place and name, so that the order of a file's rows does not matter.
         order = np.lexsort((names.argsort().argsort()[labels], *corners.T[::-1], -areas, -scores, owners))
-        offsets = np.searchsorted(owners[order], np.arange(len(self.images) + 1))
+        order = order[scores[order] >= np.float32(min_score)]
+        owners, corners, scores, names = owners[order], corners[order], scores[order], names[labels[order]]
+        sizes = np.array([image.size * 2 for image in self.images.values()], dtype=np.float32)
+        pixels, numbers = corners * sizes[owners], geometry(corners, scores)
+        offsets = np.searchsorted(owners, np.arange(len(self.images) + 1)).tolist()
         for identifier, image in self.images.items():
-            rows = order[offsets[image.row] : offsets[image.row + 1]]
-            boxes = corners[rows] * np.array(image.size * 2, dtype=np.float32)
-            yield Regions(identifier, image.size, boxes, boxes[:, :0], names[labels[rows]].tolist(), scores[rows])
+            start = offsets[image.row]
+            span = slice(start, min(offsets[image.row + 1], start + most))
+            yield Regions(identifier, image.size, pixels[span], numbers[span], names[span].tolist(), scores[span])
+
+
+def geometry(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """(boxes, 8): the corners, width and height as shares of the image, the root of the area, and the score."""
+    sides = corners[:, 2:] - corners[:, :2]
+    return np.column_stack([corners, sides, np.sqrt(sides.prod(axis=1)), scores]).astype(np.float16)
 
 
 def _fault(corners: Sequence[float]) -> str:

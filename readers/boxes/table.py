@@ -27,8 +27,11 @@ def _text(cell: Any) -> str:
 
 
 def _share(cell: Any, name: str) -> float:
-    """A number from 0 to 1, as a spreadsheet may show it. Being small, it can only have a comma for its point."""
-    text = _text(cell).replace(",", ".")
+    """Read a number from 0 to 1, as a spreadsheet may show it. Being small, it can only have a comma for its point."""
+    try:
+        return float(cell)
+    except (ValueError, TypeError):
+        text = _text(cell).replace(",", ".")
     try:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
