@@ -23,6 +23,8 @@ class Sizes(msgspec.Struct, frozen=True):
     """The width of each column of vectors or lists that the model reads."""
     question_width: int = 0
     """That of the model's encoded question, for a method's head."""
+    regions: int = 0
+    """How many regions the median training image has; a blank image gets as many."""
 
 
 class Card(msgspec.Struct, frozen=True):
@@ -38,6 +40,10 @@ class Card(msgspec.Struct, frozen=True):
     """The checksum of each frozen weight that is not saved, because building the model with `seed` gives it again."""
     head: tuple[str, Table] | None = None
     """The method, with its settings, whose head the predictions go through."""
+    labels: dict[str, list[str]] = {}
+    """For each column of images or regions that holds labels, the labels that the model's numbers stand for."""
+    max_tokens: int = 14
+    """How many of a question's words it reads."""
 
 
 def read_card(folder: Path) -> Card:

@@ -37,19 +37,16 @@ class Corpus:
         split, features = artifacts.get(stage_names.SPLIT), artifacts.get(stage_names.FEATURES)
         self.split = read_split(split.path) if split else np.full(len(self.questions), None)
         self.features = Features(features) if features else None
-        self.image_rows = self._image_rows(self.questions)
+        self.image_rows = np.zeros(len(self.questions), dtype=np.int64)
         """Each question's image among the features; -1 if it has none and is left out."""
+        if self.features:
+            self.image_rows = self.features.rows_for(self.questions, skip_missing)
         self.parents = np.full(len(self.questions), -1)
         """For an added sample, the row of the question that it was made from; else -1."""
         self.sources = np.full(len(self.questions), None)
         """For an added sample, the stage that made it; else None."""
         self._first_sample = len(self.questions)
         self._hidden = REGION_INDICES.stored([])
-
-    def _image_rows(self, questions: Questions) -> np.ndarray:
-        if self.features is None:
-            return np.zeros(len(questions), dtype=np.int64)
-        return self.features.rows_for(questions, self.skip_missing)
 
     def rows(self, *splits: str) -> np.ndarray:
         """Find the questions of those splits, without any that are left out."""
@@ -64,14 +61,17 @@ class Corpus:
                 corpus._add(stage, AddedSamples.read(self.artifacts[stage].path, self.questions))
         return corpus
 
-    def _add(self, stage: str, samples: AddedSamples) -> None:
-        count = len(samples.questions)
-        if not count:
-            return
+    def sample_image_rows(self, stage: str, samples: Questions) -> np.ndarray:
+        """Find each sample's image among the features, as `image_rows` has it for the questions."""
+        if self.features is None or not len(samples):
+            return np.zeros(len(samples), dtype=np.int64)
         try:
-            image_rows = self._image_rows(samples.questions)
+            return self.features.rows_for(samples, self.skip_missing)
         except UserError as error:
             raise UserError(f"Among the added samples of {stage}: {error}") from None
+
+    def _add(self, stage: str, samples: AddedSamples) -> None:
+        count, image_rows = len(samples.questions), self.sample_image_rows(stage, samples.questions)
         self.questions = appended(self.questions, samples.questions)
         self.image_rows = np.concatenate([self.image_rows, image_rows])
         self.split = np.concatenate([self.split, texts([ADDED] * count)])

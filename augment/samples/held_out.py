@@ -1,0 +1,87 @@
+"""Keeping val and test out of added samples, and storing the rest."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from unprior.store.artifacts import Statistics
+from unprior.store.corpus import Corpus
+from unprior.store.images import match_images
+from unprior.store.overlap import plain_text
+from unprior.store.questions import Questions
+from unprior.store.samples import AddedSamples
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say
+
+_HELD_OUT = ("val", "test")
+_MOST_SHARED = 0.05
+"""A side is split by image if train has at most this share of its images. Published splits have a few strays."""
+
+
+def _pictures(questions: Questions, image_rows: np.ndarray, corpus: Corpus) -> list[str]:
+    """Name each question's picture in one way, however its file spells it; copies of one photo get the same name."""
+    if corpus.features:
+        known, checksums = list(corpus.features.ids), corpus.features.checksums()
+    else:
+        is_bare = dict(zip(corpus.questions.image_id.tolist(), corpus.questions.image_is_bare.tolist(), strict=True))
+        known, checksums = list(is_bare), {}
+        if questions is corpus.questions:
+            return list(questions.image_id.tolist())
+        image_rows = match_images(questions, known, bare=sum(is_bare.values()))
+    known.append("")  # for the row -1
+    ids = (known[row] or written for row, written in zip(image_rows.tolist(), questions.image_id, strict=True))
+    return [checksums.get(image, image) for image in ids]
+
+
+def reasons_to_leave_out(samples: AddedSamples, image_rows: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:
+    """Tell, for each reason, which samples it holds for."""
+    pictures = _pictures(corpus.questions, corpus.image_rows, corpus)
+    sides = {side: np.flatnonzero(corpus.split == side).tolist() for side in ("train", *_HELD_OUT)}
+    trained = {pictures[row] for row in sides["train"]}
+    sampled = _pictures(samples.questions, image_rows, corpus)
+    reasons = {}
+    for side in _HELD_OUT:
+        shown = {pictures[row] for row in sides[side]}
+        unseen = shown - trained if len(shown & trained) <= _MOST_SHARED * len(shown) else set()
+        reasons[f"on images of {side}"] = [picture in unseen for picture in sampled]
+    for side in _HELD_OUT:
+        asked = {(pictures[row], plain_text(corpus.questions.question[row])) for row in sides[side]}
+        pairs = zip(sampled, map(plain_text, samples.questions.question), strict=True)
+        reasons[f"the same as a question of {side}"] = [pair in asked for pair in pairs]
+    masks = {reason: np.array(holds, dtype=bool) for reason, holds in reasons.items()}
+    masks["made from a question outside train"] = (samples.parents >= 0) & (corpus.split[samples.parents] != "train")
+    masks["on images without features"] = image_rows < 0
+    return masks
+
+
+def _image_rows(stage: str, samples: AddedSamples, corpus: Corpus) -> np.ndarray:
+    image_rows = corpus.sample_image_rows(stage, samples.questions)
+    if corpus.features:
+        counts = corpus.features.counts[image_rows]
+        beyond = np.flatnonzero((samples.hidden.max(axis=1) >= counts) & (image_rows >= 0))
+        if len(beyond):
+            row = beyond[0]
+            raise UserError(
+                f"Sample {row + 1:,} of the stage {stage} hides region {samples.hidden[row].max()} of the image "
+                f"{samples.questions.image[row]}, which has {counts[row]} regions, numbered from 0."
+            )
+    return image_rows
+
+
+def store_samples(
+    stage: str, samples: AddedSamples, columns: Mapping[str, np.ndarray], corpus: Corpus, out: Path
+) -> Statistics:
+    """Write the samples that give away nothing of val or test, and count the others under their first reason."""
+    is_kept, left_out = np.ones(len(samples.questions), dtype=bool), {}
+    for reason, holds in reasons_to_leave_out(samples, _image_rows(stage, samples, corpus), corpus).items():
+        if (is_kept & holds).any():
+            left_out[reason] = int((is_kept & holds).sum())
+        is_kept &= ~holds
+    rows = np.flatnonzero(is_kept)
+    kept = AddedSamples(samples.questions.take(rows), samples.parents[rows], samples.hidden[rows])
+    kept.write(out, corpus.questions, {name: values[rows] for name, values in columns.items()})
+    if left_out:
+        each = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+        say(f"{stage}: left out {len(is_kept) - len(rows):,} of {len(is_kept):,} samples: {each}.")
+    return {"samples": len(rows), "left_out": left_out}
