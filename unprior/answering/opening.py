@@ -1,0 +1,111 @@
+"""Opening whatever a user names as a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from unprior.eval.answerer import Answerer
+from unprior.store.datasets import Dataset
+from unprior.store.questions import Questions
+from unprior.store.runs import RUN_FILE
+from unprior.store.store import Store
+from unprior.train.plugins import is_plugin
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError
+
+if TYPE_CHECKING:  # each kind is imported when it is named: a run needs only the trainer, and a file no torch
+    from unprior.answering.photo_model import PhotoModel
+    from unprior.answering.probed_runs import RunAnswerer
+
+Model = str | Path | Callable[[list[Any], list[str]], Sequence[Any]]
+
+
+def open_answerer(
+    model: Model | None,
+    *,
+    store: Store,
+    photos: Mapping[str, Member] | None = None,
+    questions: Questions | None = None,
+    dataset: Dataset | None = None,
+    endpoint: str | None = None,
+    prompt: str | None = None,
+    name: str | None = None,
+    workers: int | None = None,
+    blind: Literal["grey", "none"] | None = None,
+    max_tokens: int | None = None,
+    device: str = "auto",
+    fresh: bool = False,
+) -> Answerer:
+    """Open a run's folder, a file of predictions, a function, a model of the hub or a folder, or a server's model.
+
+    A run reads its own dataset, or `dataset`. A file is paired with `questions`. The others are shown `photos`, by
+    image id.
+    """
+    path = Path(model) if isinstance(model, str | Path) and endpoint is None else None
+    if path and ((path / RUN_FILE).is_file() or path.is_file()):
+        _refuse(f"{path} is not sent prompts or photos", prompt=prompt, blind=blind, max_tokens=max_tokens)
+        if path.is_dir():
+            return open_run(path, store, dataset, name=name, device=device)
+        if questions is None:
+            raise UserError(f"{path} is a file of predictions, which needs the questions that it answers.")
+        from unprior.answering.files import open_predictions
+
+        return open_predictions(path, questions, name)
+
+    from unprior.answering.asking import PhotoAnswerer
+
+    opened = _photo_model(model, endpoint=endpoint, name=name, workers=workers, max_tokens=max_tokens, device=device)
+    return PhotoAnswerer(
+        opened, photos or {}, store.cache, prompt=prompt, name=name, workers=workers, blind=blind or "grey", fresh=fresh
+    )
+
+
+def open_run(
+    folder: Path,
+    store: Store,
+    dataset: Dataset | None = None,
+    model: str | None = None,
+    *,
+    name: str | None = None,
+    device: str = "auto",
+) -> "RunAnswerer":
+    """Open a run, with the questions and features of its own dataset or of `dataset`. `model` is its `module:Name`."""
+    from unprior.answering.probed_runs import RunAnswerer
+
+    return RunAnswerer(store, folder, dataset, model, name=name, device=device)
+
+
+def _photo_model(
+    model: Model | None,
+    *,
+    endpoint: str | None,
+    name: str | None,
+    workers: int | None,
+    max_tokens: int | None,
+    device: str,
+) -> "PhotoModel":
+    if endpoint is not None:
+        from unprior.answering.served import ServedModel
+
+        if callable(model):
+            raise UserError("With an endpoint, the model is the name that the server knows it by.")
+        return ServedModel(endpoint, str(model) if model else None, max_tokens)
+    if not model:
+        raise UserError("Name the model with --model.")
+    if isinstance(model, Path) or (isinstance(model, str) and (Path(model).is_dir() or not is_plugin(model))):
+        from unprior.answering.pretrained import Pretrained
+        from unprior.augment.hub import ModelFiles
+
+        _refuse(f"{model} runs in this process, one question at a time", workers=None if workers == 1 else workers)
+        return Pretrained(ModelFiles.named(str(model)), device, max_tokens)
+    from unprior.answering.functions import FunctionModel
+
+    _refuse("A function decides how much it writes", max_tokens=max_tokens)
+    return FunctionModel(model, name)
+
+
+def _refuse(reason: str, **options: object) -> None:
+    """Raise if an option is given that this kind of model would ignore."""
+    for option, value in options.items():
+        if value is not None:
+            raise UserError(f"{reason}, so it takes no --{option.replace('_', '-')}.")

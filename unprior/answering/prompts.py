@@ -1,0 +1,58 @@
+"""The text that a model is sent for a question."""
+
+from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
+from typing import Literal
+
+from unprior.eval.text import SHORT_ANSWER, words
+from unprior.store.questions import Questions
+
+Kind = Literal["choice", "yes/no", "count", "open"]
+Templates = Mapping[Kind, str]
+"""For each kind of question, a text in which `QUESTION` stands for the hint, the question and the options."""
+
+QUESTION = "{question}"
+_LETTER = "\nAnswer with the option's letter from the given choices directly."
+BARE: Templates = {"choice": QUESTION + _LETTER, "yes/no": QUESTION, "count": QUESTION, "open": QUESTION}
+CHAT: Templates = {
+    "choice": QUESTION + _LETTER,
+    "yes/no": QUESTION + "\nAnswer yes or no.",
+    "count": QUESTION + "\nAnswer with a number.",
+    "open": QUESTION + SHORT_ANSWER,
+}
+_AUXILIARIES = frozenset(
+    "is are was were am do does did has have had can could will would should may might must "
+    "isnt arent doesnt dont".split()
+)
+
+
+def kind_of(text: str, options: Sequence[str] = ()) -> Kind:
+    """Tell a question's kind from its own words, never from its annotations, which would give the answer away."""
+    if options:
+        return "choice"
+    tokens = words(text)
+    if tokens[:2] == ["how", "many"]:
+        return "count"
+    if tokens and tokens[0] in _AUXILIARIES and "or" not in tokens:
+        return "yes/no"
+    return "open"
+
+
+def templates_of(prompt: str) -> Templates:
+    """Use a user's `--prompt` for every kind. One without `{question}` is an instruction that follows the question."""
+    template = prompt
+    if QUESTION not in prompt:
+        template = f"{QUESTION}\n{prompt}".strip()
+    return dict.fromkeys(CHAT, template)
+
+
+def prompt_for(text: str, options: Sequence[str] = (), hint: str = "", templates: Templates = CHAT) -> str:
+    """Write the hint, the question and a line for each option into the template of the question's kind."""
+    lines = [hint, text] if hint else [text]
+    lines += [f"{label}. {option}" for label, option in zip(ascii_uppercase, options, strict=False)]
+    return templates[kind_of(text, options)].replace(QUESTION, "\n".join(lines))
+
+
+def prompts_for(questions: Questions, texts: Sequence[str], templates: Templates = CHAT) -> list[str]:
+    """Return the prompt of each row of `questions`, worded as in `texts`."""
+    return [prompt_for(text, templates=templates) for text in texts]
