@@ -31,7 +31,7 @@ class Recipe:
 
     @property
     def has_features(self) -> bool:
-        return bool(self.table("features").get("files") or self.table("features").get("photos"))
+        return any(self.table("features").get(key) for key in ("files", "photos", "boxes"))
 
     @property
     def trains(self) -> bool:

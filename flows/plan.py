@@ -185,7 +185,11 @@ class Plan:
         if "questions" not in self.needed:
             return 0
         questions = self._questions()
-        counts = {"questions": len(questions), "training": len(questions), "images": len(set(questions.image.tolist()))}
+        counts = {
+            "questions": len(questions),
+            "training": len(questions),
+            "images": len(set(questions.image_id.tolist())),
+        }
         costs = filter(None, (self.stages[name].cost() for name in self.pending))
         return sum(cost.core_seconds * counts[cost.unit] for cost in costs)
 
