@@ -3,7 +3,10 @@
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from unprior.userio.progress import say
@@ -27,14 +30,30 @@ class Work(Protocol):
     def run(self, loaded: Any, shard: Any, advance: Advance) -> None: ...
 
 
-Runner = Callable[[Work, Sequence[Job], Advance], None]
+Runner = Callable[[Work, Iterable[Job], Advance], None]
 
 
-def run_here(work: Work, jobs: Sequence[Job], advance: Advance) -> None:
-    if jobs:
-        loaded = work.load()
-        for job in jobs:
-            work.run(loaded, job.shard, advance)
+def run_here(work: Work, jobs: Iterable[Job], advance: Advance) -> None:
+    load = cache(work.load)
+    for job in jobs:
+        work.run(load(), job.shard, advance)
+
+
+def in_threads(count: int) -> Runner:
+    """Make a runner for work that releases the interpreter's lock. It reads only a few jobs ahead of its threads."""
+
+    def run(work: Work, jobs: Iterable[Job], advance: Advance) -> None:
+        load = cache(work.load)
+        running: deque[Future[None]] = deque()
+        with ThreadPoolExecutor(count) as pool:
+            for job in jobs:
+                running.append(pool.submit(work.run, load(), job.shard, advance))
+                if len(running) > count:
+                    running.popleft().result()
+            for future in running:
+                future.result()
+
+    return run
 
 
 _loaded: dict[str, Any] = {}
@@ -48,7 +67,7 @@ def run_on_worker(token: str, packed: bytes, path: Sequence[str], job: Job) -> i
         work = pickle.loads(packed)
         if token not in _loaded:
             _loaded.clear()
-            say(f"unprior: loading for {getattr(work, 'kind', type(work)).__name__}")
+            say(f"unprior: loading for {work!s:.100}")
             _loaded[token] = work.load()
         work.run(_loaded[token], job.shard, lambda _: None)
     return job.weight

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from unprior.augment.hub import ModelFiles
+from unprior.augment.named import Named
 from unprior.augment.recipe import Recipe
 from unprior.augment.shards import Runner, run_here
 from unprior.augment.sources import Sources
@@ -12,6 +14,8 @@ from unprior.store.columns import Declaration
 from unprior.store.corpus import Corpus
 from unprior.store.store import Store
 from unprior.userio import settings
+from unprior.userio.files import digest
+from unprior.userio.first_values import for_hashing
 from unprior.userio.settings import Table, parse_settings
 
 Inputs = Mapping[str, Artifact]
@@ -35,11 +39,16 @@ class Stage:
     """The keys of its table in a recipe."""
     inputs: tuple[str, ...] = ()
     declaration = Declaration()
+    reads_samples: bool = False
+    """Whether its inputs, and the rows of its `corpus`, also hold the samples that the recipe's other stages add."""
+    is_optional: ClassVar[bool] = False
+    """Whether it is built only if the recipe has its table, which may be empty."""
 
     def __init__(self, recipe: Recipe, sources: Sources, store: Store, is_forced: bool = False) -> None:
         self.recipe, self.sources, self.store, self.is_forced = recipe, sources, store, is_forced
         self.runner: Runner = run_here
         """Where its shards run."""
+        self.named = Named(self.name, recipe, sources)
         self.configure(recipe.table(self.name))
 
     def configure(self, table: Table) -> None:
@@ -47,11 +56,17 @@ class Stage:
 
     def is_wanted(self) -> bool:
         """Whether a plain `augment` builds it for its own sake."""
+        if self.is_optional and self.name not in self.recipe.tables:
+            return False
         return self.recipe.trains or not self.declaration.training_only
 
     def identify(self) -> Table:
-        """All that decides the output, besides the inputs: settings, checksums and revisions. Never paths."""
-        raise NotImplementedError
+        """Return all that decides the output, besides the inputs: settings, checksums and revisions. Never paths."""
+        return self.named.identify(self.settings)
+
+    def model(self, key: str) -> ModelFiles:
+        """Return the model that one of its settings names."""
+        return self.named.model(f"{self.name}.{key}", getattr(self.settings, key))
 
     def source_names(self) -> list[str]:
         """The names of its files, for a dataset's card."""
@@ -61,24 +76,33 @@ class Stage:
         return None
 
     def hub_models(self) -> list[str]:
-        """What it may fetch from the hub, as far as its settings tell."""
-        return []
+        """List what it may fetch from the hub, as far as its settings tell."""
+        return [name for _, name in self.named.listed(self.settings, "model")]
 
     def check(self) -> None:
         """Before any long work: raise if the build would fail for want of something, and download its models."""
+        for model in self.named.models(self.settings).values():
+            model.folder()
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         raise NotImplementedError
 
     def corpus(self, inputs: Inputs) -> Corpus:
-        return Corpus(inputs, self.recipe.skip_missing)
+        corpus = Corpus(inputs, self.recipe.skip_missing)
+        return corpus.with_samples() if self.reads_samples else corpus
 
     def earlier(self, *but: str) -> list[Path]:
-        """Whole artifacts whose work it can reuse: those made alike, whatever their inputs and the keys `but`."""
-        own = self.identify() | dict.fromkeys(but)
+        """List the whole artifacts whose work it can reuse: those made alike, whatever their inputs and keys `but`."""
+        if self.is_forced:
+            return []
+
+        def making(revision: int, settings: Table) -> str:
+            return digest([revision, for_hashing(self.name, settings) | dict.fromkeys(but)])
+
+        wanted = making(self.revision, self.identify())
         alike = [
             self.store.folder(record)
             for record in self.store.records(self.name)
-            if (record.origin.revision, record.origin.settings | dict.fromkeys(but)) == (self.revision, own)
+            if making(record.origin.revision, record.origin.settings) == wanted
         ]
-        return [] if self.is_forced else [folder for folder in dict.fromkeys(alike) if not damage(folder)]
+        return [folder for folder in dict.fromkeys(alike) if not damage(folder)]

@@ -3,7 +3,7 @@
 import os
 import pickle
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -46,7 +46,7 @@ class Cluster:
         finally:
             self._client.cancel(futures)
 
-    def run(self, work: Work, jobs: Sequence[Job], advance: Advance) -> None:
+    def run(self, work: Work, jobs: Iterable[Job], advance: Advance) -> None:
         token, packed = uuid.uuid4().hex, pickle.dumps(work)
         for weight in self.map(run_on_worker, [(token, packed, searched, job) for job in jobs]):
             advance(weight)

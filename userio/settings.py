@@ -3,7 +3,9 @@
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_type_hints
 
 import msgspec
 
@@ -17,7 +19,27 @@ Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 Weight = Annotated[float, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 TaskName = Annotated[str, msgspec.Meta(pattern=r"\A(vqa|count)\Z")]
-Device = Annotated[str, msgspec.Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+
+
+@dataclass(frozen=True)
+class Names:
+    """Marks a setting whose text names something outside the recipe, which is then checked and hashed by content.
+
+    It holds for each text in the value, also in a list or a table. The empty text names nothing.
+    """
+
+    kind: Literal["file", "folder", "model", "device"]
+    but: tuple[str, ...] = ()
+    """Words that stand for themselves, such as "none"."""
+
+
+FilePath = Annotated[str, Names("file")]
+FilePaths = Annotated[str | tuple[str, ...], Names("file")]
+FolderPath = Annotated[str, Names("folder")]
+ModelName = Annotated[str, Names("model")]
+"""A folder that holds a model, or its name on the hub."""
+Device = Annotated[str, msgspec.Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), Names("device")]
+"""It stays out of keys."""
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,7 +70,22 @@ class SourceFile(Settings, frozen=True):
     encoding: str = "utf-8"
 
 
-Files = str | SourceFile | tuple[str | SourceFile, ...]
+File = Annotated[str | SourceFile, Names("file")]
+Files = Annotated[str | SourceFile | tuple[str | SourceFile, ...], Names("file")]
+
+
+def _mark_in(annotation: Any) -> Names | None:
+    if isinstance(annotation, Names):
+        return annotation
+    return next(filter(None, map(_mark_in, get_args(annotation))), None)
+
+
+@cache
+def marks(kind: type) -> dict[str, Names]:
+    """Return the mark of each key of a class of settings that has one."""
+    hints = get_type_hints(kind, include_extras=True)
+    marked = {field.name: _mark_in(hints[field.name]) for field in msgspec.structs.fields(kind)}
+    return {key: mark for key, mark in marked.items() if mark}
 
 
 def source_files(entries: Files | SourceFile) -> list[SourceFile]:
@@ -56,7 +93,7 @@ def source_files(entries: Files | SourceFile) -> list[SourceFile]:
     listed = (entries,) if isinstance(entries, str | SourceFile) else entries
     files = [SourceFile(entry) if isinstance(entry, str) else entry for entry in listed]
     return [
-        msgspec.structs.replace(file, path=file.path + f"#sha256={file.sha256}" * bool(file.sha256), sha256=None)
+        msgspec.structs.replace(file, path=f"{file.path}#sha256={file.sha256}", sha256=None) if file.sha256 else file
         for file in files
     ]
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from unprior.augment.batching import BatchSize
+from unprior.augment.batching import BatchSize, in_batches
 from unprior.augment.features.encoders.detr import Detector
 from unprior.augment.hub import ModelFiles
 from unprior.userio.errors import UserError
@@ -51,3 +51,17 @@ def test_photos_get_the_same_features_in_batches_that_shrink_as_alone(device, mo
     for found, expected in zip(detector.detect(photos), alone, strict=True):
         np.testing.assert_allclose(found.features.mean(axis=0), expected.features.mean(axis=0), atol=0.02)
     assert detector._batch.size == 2
+
+
+def test_batches_hold_alike_items_and_those_that_are_done_are_not_done_again():
+    batches, size = [], BatchSize(4)
+
+    def doubled(words):
+        if len(words[0]) * len(words) > 4:
+            raise RuntimeError("CUDA failed with error out of memory")
+        batches.append(words)
+        return [word * 2 for word in words]
+
+    words = ["a", "bb", "c", "dd", "e", "ff"]
+    assert in_batches(doubled, words, size, alike=len) == [word * 2 for word in words]
+    assert (batches, size.size) == ([["a", "c", "e"], ["bb", "dd"], ["ff"]], 2)
