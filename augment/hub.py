@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from unprior.userio.errors import UserError
@@ -19,7 +20,10 @@ os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # they name no model
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
 NICKNAMES = {"siglip": "google/siglip-base-patch16-224"}
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm"]
+_SMALL_FILES = (".json", ".txt", ".model", ".spm", ".jinja", ".tiktoken")
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+"""The better format first."""
+_SHARD_NUMBER = re.compile(r"-\d+-of-\d+")
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,17 @@ class ModelFiles:
     @classmethod
     def named(cls, name: str) -> "ModelFiles":
         """A folder, or else the hub's latest."""
-        if not (folder := Path(name)).is_dir():
+        if not Path(name).is_dir():
             return cls.latest(name)
-        return cls(name, folder_checksum(folder), is_local=True)
+        return cls(name, folder_checksum(Path(name)), is_local=True)
+
+    @classmethod
+    def as_used(cls, name: str, revision: str) -> "ModelFiles":
+        """The model that a stage's record names. Raises if it was a folder, and that has gone or changed."""
+        is_local = Path(name).is_absolute()
+        if is_local and (not Path(name).is_dir() or folder_checksum(Path(name)) != revision):
+            raise UserError(f"The dataset was built with the model in {name}, and it is not there as it was.")
+        return cls(name, revision, is_local)
 
     def file(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -54,27 +66,57 @@ class ModelFiles:
             return Path(hf_hub_download(self.name, name, revision=self.revision))
 
     def folder(self) -> Path:
-        """A folder that holds the model, downloaded if need be: safetensors weights where the hub has them."""
+        """Return a folder that holds the whole model, after downloading whatever it lacks."""
         if self.is_local:
             return Path(self.name)
-        from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
+        from huggingface_hub import constants, hf_hub_download, list_repo_files
+        from huggingface_hub.file_download import repo_folder_name
 
-        # Another program may have fetched the weights without the tokenizer, so only our mark says that all is here.
-        mark = Path(constants.HF_ASSETS_CACHE, "unprior", self.revision)
-        for weights in ("model.safetensors", "pytorch_model.bin"):
-            if isinstance(cached := try_to_load_from_cache(self.name, weights, revision=self.revision), str):
-                with suppress(UserError, OSError), downloading(self.name):  # offline, what is here may well do
-                    if not mark.exists():
-                        snapshot_download(self.name, revision=self.revision, allow_patterns=_SMALL_FILES)
-                        write_bytes(mark, b"")
-                return Path(cached).parent
-        say(f"downloading {self.name}")
+        repository = repo_folder_name(repo_id=self.name, repo_type="model")
+        folder = Path(constants.HF_HUB_CACHE, repository, "snapshots", self.revision)
+        listing = Path(constants.HF_ASSETS_CACHE, "unprior", f"{self.revision}.json")
+        if not listing.exists():
+            try:
+                with downloading(self.name):
+                    listed = list_repo_files(self.name, revision=self.revision)
+            except UserError:
+                if _has_weights(folder):  # without a network, what another program fetched may well do
+                    return folder
+                raise
+            write_bytes(listing, json.dumps(listed).encode())
+        lacking = [name for name in _needed_files(json.loads(listing.read_bytes())) if not (folder / name).exists()]
+        if lacking:
+            say(f"downloading {self.name}")
         with downloading(self.name):
-            for patterns in (_SMALL_FILES, ["model*.safetensors"], ["pytorch_model*.bin"]):
-                folder = Path(snapshot_download(self.name, revision=self.revision, allow_patterns=patterns))
-                if any(folder.glob("model*.safetensors")):
-                    break
+            for name in lacking:
+                hf_hub_download(self.name, name, revision=self.revision)
         return folder
+
+
+def _needed_files(names: Sequence[str]) -> list[str]:
+    """Choose among a repository's files: the small ones, and one format of the weights in each folder.
+
+    A sentence encoder keeps its last layers in folders such as `2_Dense`. A trainer's checkpoints are left out.
+    """
+    paths = [PurePosixPath(name) for name in names if not name.startswith("checkpoint-")]
+    needed = [path for path in paths if path.suffix in _SMALL_FILES]
+    for folder in sorted({path.parent for path in paths if len(path.parts) <= 2}):
+        for weights in _WEIGHTS:
+            shards = [path for path in paths if path.parent == folder and _SHARD_NUMBER.sub("", path.name) == weights]
+            if shards:
+                needed += shards
+                break
+    return [str(path) for path in needed]
+
+
+def _has_weights(folder: Path) -> bool:
+    """Tell whether a folder holds a model's weights: in one file, or in every shard that their index names."""
+    for weights in _WEIGHTS:
+        index = folder / f"{weights}.index.json"
+        shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [weights]
+        if all((folder / shard).exists() for shard in shards):
+            return True
+    return False
 
 
 @contextmanager
@@ -106,9 +148,14 @@ def model_type(model: ModelFiles) -> str:
         return str(json.loads((folder / "config.json").read_text("utf-8"))["model_type"])
 
 
-def load_weights(kind: Any, folder: Path, unused: str = "\0") -> Any:
-    """A transformers model, which would otherwise fill the weights that its file lacks with random numbers."""
-    model, report = kind.from_pretrained(folder, output_loading_info=True)
-    if lacking := [name for name in report["missing_keys"] if not name.startswith(unused)]:
+def load_weights(kind: Any, folder: Path, unused: str = "\0", *, dtype: Any = "auto") -> Any:
+    """Load a transformers model, and refuse one that lacks weights, which would be filled with random numbers.
+
+    Only those whose names start with `unused` may be absent. Give the `dtype` here, and never to `.to()`, which also
+    casts what a model keeps in float32 on purpose, such as its rotary angles. "auto" is that of the file.
+    """
+    model, report = kind.from_pretrained(folder, output_loading_info=True, dtype=dtype)
+    lacking = [name for name in report["missing_keys"] if not name.startswith(unused)]
+    if lacking:
         raise ValueError(f"its weights lack {min(lacking)}")
     return model
