@@ -16,9 +16,14 @@ class SentenceEncoder:
     def __init__(self, model: ModelFiles, device: str = "auto", precision: str = "float32") -> None:
         from sentence_transformers import SentenceTransformer
 
+        place = choose_device(device)
         with loading(model) as folder:
-            self._model = SentenceTransformer(str(folder), device=str(choose_device(device)), local_files_only=True)
-        self._model.to(choose_dtype(precision, self._model.device))
+            self._model = SentenceTransformer(
+                str(folder),
+                device=str(place),
+                local_files_only=True,
+                model_kwargs={"dtype": choose_dtype(precision, place)},
+            )
         self._batch = BatchSize(128 if self._model.device.type == "cpu" else 2048)
 
     def __call__(self, sentences: Sequence[str]) -> np.ndarray:
@@ -39,9 +44,8 @@ class SiglipWords:
         self._device, self._lock = choose_device(device), threading.Lock()  # a tokenizer serves one thread at a time
         with loading(model) as folder:
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
-            self._model = (
-                load_weights(SiglipTextModel, folder).eval().to(self._device, choose_dtype("auto", self._device))
-            )
+            dtype = choose_dtype("auto", self._device)
+            self._model = load_weights(SiglipTextModel, folder, dtype=dtype).eval().to(self._device)
 
     def _encode(self, words: Sequence[str]) -> np.ndarray:
         import torch

@@ -1,7 +1,7 @@
 """The `sentences` stage: a frozen vector for each question, which the counting models start from."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +9,16 @@ import numpy as np
 from unprior.augment.hub import ModelFiles
 from unprior.augment.stage import Cost, Inputs, Stage
 from unprior.augment.text.encoder import SENTENCE_MODEL, SentenceEncoder
-from unprior.store.artifacts import Statistics
+from unprior.store.artifacts import Record, Statistics
 from unprior.store.columns import Declaration
 from unprior.store.questions import Questions
+from unprior.store.store import Store
 from unprior.store.tables import write_table
 from unprior.userio.files import replacing
 from unprior.userio.progress import progress
 from unprior.userio.settings import Device, Settings, Table
 
+SENTENCES = "sentences"
 SHARD_SIZE = 4096
 
 
@@ -45,7 +47,7 @@ def build_sentences(
 
 
 class SentencesStage(Stage):
-    name = "sentences"
+    name = SENTENCES
     inputs = ("questions",)
     Settings = SentenceSettings
     declaration = Declaration({"vector": "vector"}, listed=False)
@@ -74,3 +76,16 @@ class SentencesStage(Stage):
         return build_sentences(Questions.read(inputs["questions"].path), encode, out, shards) | {
             "encoder": self._encoder.name
         }
+
+
+def open_for_new_texts(
+    record: Record, store: Store, device: str = "auto"
+) -> Callable[[Sequence[str]], dict[str, np.ndarray]]:
+    """Return what gives any texts the columns of that `sentences` artifact. The model is loaded at the first call."""
+
+    @cache
+    def encoder() -> SentenceEncoder:
+        model = ModelFiles.as_used(record.statistics["encoder"], record.origin.settings["encoder"])
+        return SentenceEncoder(model, device)
+
+    return lambda texts: {"vector": encoder()(texts).astype(np.float16)}

@@ -1,6 +1,6 @@
 """The `vectors` stage: GloVe as a table, or the words through a text encoder."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from unprior.augment.hub import ModelFiles
 from unprior.augment.stage import Inputs, Stage
-from unprior.augment.text.encoder import open_word_encoder
-from unprior.augment.text.words import build_word_vectors
-from unprior.store.artifacts import Statistics
+from unprior.augment.text.words import CENTRE, WordVectors, build_word_vectors, vocabulary
+from unprior.store.artifacts import Record, Statistics
+from unprior.store.questions import Questions
+from unprior.store.store import Store
 from unprior.store.tables import texts, write_table
 from unprior.userio import limits
 from unprior.userio.archives import Member, members
@@ -18,8 +19,11 @@ from unprior.userio.errors import UserError, examples
 from unprior.userio.progress import progress
 from unprior.userio.settings import Device, Settings, Table
 
+VECTORS = "vectors"
 GLOVE_REPOSITORY = "stanfordnlp/glove"
 GLOVE_SETS = {"6B": "glove.6B.zip", "42B": "glove.42B.300d.zip", "840B": "glove.840B.300d.zip"}
+_SPACE = 2
+"""The revision of an encoder's vectors, which leaves GloVe its keys. Those without one were centred on a dataset."""
 
 
 class VectorSettings(Settings, frozen=True):
@@ -51,7 +55,8 @@ def read_glove(member: Member, most_lines: int | None = None) -> dict[str, np.nd
             width = width or text.count(" ")
             word, *numbers = text.rsplit(" ", width)
             if not width or len(numbers) != width:
-                raise ValueError(f"{len(numbers)} numbers after the word" + f", not {width}" * bool(width))
+                expected = f", not {width}" if width else ""
+                raise ValueError(f"{len(numbers)} numbers after the word{expected}")
             vector = np.array(numbers, dtype=np.float32)
             if not np.isfinite(vector).all():
                 raise ValueError("a number is NaN or infinite")
@@ -75,7 +80,7 @@ def build_vectors(path: Path | None, out: Path) -> Statistics:
 
 
 class VectorsStage(Stage):
-    name = "vectors"
+    name = VECTORS
     Settings = VectorSettings
 
     def configure(self, table: Table) -> None:
@@ -105,15 +110,13 @@ class VectorsStage(Stage):
         return None if self.settings.glove == "none" else self.recipe.locate(self.settings.glove)
 
     def hub_models(self) -> list[str]:
-        return (
-            [self.settings.encoder]
-            if self.settings.encoder
-            else [GLOVE_REPOSITORY] * (self.settings.glove in GLOVE_SETS)
-        )
+        if self.settings.encoder:
+            return [self.settings.encoder]
+        return [GLOVE_REPOSITORY] if self.settings.glove in GLOVE_SETS else []
 
     def identify(self) -> Table:
         if self.settings.encoder:
-            return {"encoder": self._encoder.revision}
+            return {"encoder": self._encoder.revision, "space": _SPACE}
         if self.settings.glove in GLOVE_SETS:
             return {"glove": self.settings.glove, "revision": self._repository.revision}
         return {"glove": "none" if self.settings.glove == "none" else self.sources.file(self.settings.glove)}
@@ -127,6 +130,21 @@ class VectorsStage(Stage):
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         if not self.settings.encoder:
             return build_vectors(self._path(), out)
-        encoder = partial(open_word_encoder, self._encoder, self.settings.device)
-        statistics = build_word_vectors(self.corpus(inputs).questions, encoder, out, shards, self.earlier())
-        return statistics | {"encoder": self._encoder.name}
+        questions, earlier = Questions.read(inputs["questions"].path), self.earlier()
+        encode = WordVectors(self._encoder, self.settings.device, earlier)
+        words = vocabulary(questions.question.tolist(), questions.answer.tolist())
+        vectors = build_word_vectors(words, encode, out, shards, earlier)
+        np.save(out / CENTRE, encode.centre)
+        return {"words": len(words), "width": vectors.shape[1], "encoder": self._encoder.name}
+
+
+def open_for_new_words(record: Record, store: Store, device: str = "auto") -> WordVectors | None:
+    """Return what gives any word its vector in the space of that `vectors` artifact.
+
+    None for GloVe, which has no more than its table, and for vectors that were centred on their own dataset.
+    """
+    settings = record.origin.settings
+    if settings.get("space") != _SPACE:
+        return None
+    model = ModelFiles.as_used(record.statistics["encoder"], settings["encoder"])
+    return WordVectors(model, device, [store.folder(record)])
