@@ -14,13 +14,11 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from unprior.augment.batching import chunks
 from unprior.augment.hub import ModelFiles
-from unprior.augment.paraphrases.choice import unchanged
 from unprior.augment.paraphrases.settings import ParaphraseSettings
 from unprior.augment.paraphrases.translations import (
     PIVOTS,
     BackTranslator,
     Candidates,
-    Translation,
     TranslationSettings,
 )
 from unprior.augment.paraphrases.translator import LANGUAGES
@@ -76,7 +74,7 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
 
     settings = ParaphraseSettings(device="cpu")
     files = {key: ModelFiles.latest(name) for key, name in settings.models.items()}
-    choose, by_pivot = Paraphrasing(settings, files, Translation(SETTINGS, models, work)).load()
+    choose, _ = Paraphrasing(settings, files).load()
     chosen = [list(choose(dict(zip(part, found, strict=False)))[0].values()) for found in (theirs, ours)]
     for label, routes in (("changed", (*PIVOTS, "synonym")), ("changed by translation", PIVOTS)):
         shares = [100 * mean(one.route in routes for one in side) for side in chosen]
@@ -85,21 +83,12 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
         )
     means = [mean(one.similarity for one in side if one.route != "unchanged") for side in chosen]
     yield Row("… mean similarity of the changed", *(f"{one:.3f}" for one in means), f"{means[1] - means[0]:+.3f}")
-    seconds, (eager, _) = timed(choose, dict(zip(texts, ours, strict=True)))
+    seconds, _ = timed(choose, dict(zip(texts, ours, strict=True)))
     yield Row(
         "paraphrases, against translations",
         f"{ours_seconds:.1f} s",
         f"{seconds:.1f} s",
         f"{seconds / ours_seconds:.2f}× the time",
     )
-    lazy_seconds, lazy = timed(choose.choose, texts, by_pivot)
-    both = ours_seconds + seconds
-    yield Row("both, with `lazy`", f"{both:.1f} s", f"{lazy_seconds:.1f} s", f"{both / lazy_seconds:.2f}×")
-    firsts = (
-        [one.route for one in eager.values()],
-        [(one.paraphrases or [unchanged("")])[0].route for one in lazy.values()],
-    )
-    shares = [100 * mean(route in PIVOTS for route in side) for side in firsts]
-    yield Row("… changed by translation", *(f"{one:.1f}%" for one in shares), f"{shares[1] - shares[0]:+.1f} points")
     gain = f"a further {len(every) / len(distinct):.2f}×"
     yield Row("translating repeated texts once", f"{len(every):,} questions", f"{len(distinct):,} translated", gain)

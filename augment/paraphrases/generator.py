@@ -24,7 +24,7 @@ class Generator:
         with loading(model) as folder:
             self._continues = not transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
             kind = transformers.AutoModelForCausalLM if self._continues else transformers.AutoModelForSeq2SeqLM
-            self._model = load_weights(kind, folder).eval().to(self._device, choose_dtype("auto", self._device))
+            self._model = load_weights(kind, folder, dtype=choose_dtype("auto", self._device)).eval().to(self._device)
             side = "left" if self._continues else "right"
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side=side)
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token

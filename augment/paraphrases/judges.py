@@ -28,7 +28,7 @@ class _Judge:
         self._batch = BatchSize(64 if self._device.type == "cpu" else 1024)
         with loading(model) as folder:
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
-            self._model = load_weights(kind, folder).eval().to(self._device, choose_dtype("auto", self._device))
+            self._model = load_weights(kind, folder, dtype=choose_dtype("auto", self._device)).eval().to(self._device)
 
     def _scores(self, inputs: Sequence[list[int]], score: Callable[[Tensor, Sequence[int]], Tensor]) -> np.ndarray:
         """`score` takes a batch and its rows. A batch holds inputs of one length, so nothing is padded."""

@@ -5,7 +5,10 @@ from typing import Annotated, Literal
 import msgspec
 
 from unprior.augment.text.encoder import SENTENCE_MODEL
-from unprior.userio.settings import Device, Settings, SourceFile
+from unprior.userio.settings import Device, Seed, Settings, SourceFile, Table
+
+PARAPHRASES, TRANSLATIONS = "paraphrases", "translations"
+DRAW_KEYS = ("share", "seed")
 
 
 class ParaphraseSettings(Settings, frozen=True):
@@ -25,7 +28,11 @@ class ParaphraseSettings(Settings, frozen=True):
     generator: str = ""
     """An instruction-tuned model that writes candidates, in place of translations."""
     lazy: bool = False
-    """Translate in this stage, through a language only for the questions that still lack a paraphrase."""
+    """Does nothing; released recipes may have it."""
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    """The share of the training texts that get paraphrases. The others are their own."""
+    seed: Seed = 0
+    """Draws that share."""
     corrections: str | SourceFile = ""
     entailment: str = "cross-encoder/nli-deberta-v3-xsmall"
     fluency: str = "distilbert/distilroberta-base"
@@ -33,6 +40,13 @@ class ParaphraseSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.file and (self.candidates or self.generator):
             raise ValueError("`file` gives the paraphrases as they are, so there is no use for candidates")
+        if self.file and self.share < 1:
+            raise ValueError("`file` gives the paraphrases as they are, so there is no use for a share")
+
+    @property
+    def draw(self) -> Table:
+        """What decides which texts are paraphrased; nothing where all are."""
+        return {"share": self.share, "seed": self.seed} if self.share < 1 else {}
 
     @property
     def translates(self) -> bool:
@@ -40,6 +54,12 @@ class ParaphraseSettings(Settings, frozen=True):
 
     @property
     def models(self) -> dict[str, str]:
-        """Those that it needs, by their keys."""
-        keys = ["encoder", *["entailment", "fluency"] * self.guard, *["generator"] * bool(self.generator)]
-        return {} if self.file else {key: getattr(self, key) for key in keys}
+        """The models that it needs, by their keys."""
+        if self.file:
+            return {}
+        models = {"encoder": self.encoder}
+        if self.guard:
+            models |= {"entailment": self.entailment, "fluency": self.fluency}
+        if self.generator:
+            models["generator"] = self.generator
+        return models

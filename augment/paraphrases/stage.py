@@ -12,12 +12,12 @@ from unprior.augment.hub import ModelFiles
 from unprior.augment.paraphrases import imports
 from unprior.augment.paraphrases.choice import Paraphrase, unchanged
 from unprior.augment.paraphrases.lexicons import open_lexicon
-from unprior.augment.paraphrases.settings import ParaphraseSettings
-from unprior.augment.paraphrases.translations import PIVOTS, TranslationsStage, read_translations
+from unprior.augment.paraphrases.settings import DRAW_KEYS, PARAPHRASES, ParaphraseSettings
+from unprior.augment.paraphrases.share import drawn_texts, share_note
+from unprior.augment.paraphrases.translations import PIVOTS, read_translations
 from unprior.augment.paraphrases.wordnet import download_wordnet, find_wordnet
 from unprior.augment.paraphrases.work import Offers, Paraphrasing, choose_all
 from unprior.augment.stage import Cost, Inputs, Stage
-from unprior.eval.text import words
 from unprior.store.artifacts import Statistics
 from unprior.store.columns import KINDS, Declaration
 from unprior.store.questions import Questions, on_training_side
@@ -44,7 +44,7 @@ def write_paraphrases(training: Questions, chosen: Sequence[list[Paraphrase]], o
 
 
 class ParaphrasesStage(Stage):
-    name = "paraphrases"
+    name = PARAPHRASES
     revision = 2
     inputs: tuple[str, ...] = ("questions", "split", "translations")
     Settings = ParaphraseSettings
@@ -55,10 +55,7 @@ class ParaphrasesStage(Stage):
     def configure(self, table: Table) -> None:
         super().configure(table)
         self._files = {key: source_files(one)[0] for key in _TABLES if (one := getattr(self.settings, key))}
-        self._lazy = None
-        if self.settings.translates and self.settings.lazy:
-            self._lazy = TranslationsStage(self.recipe, self.sources, self.store)
-        if self._lazy or not self.settings.translates:
+        if not self.settings.translates:
             self.inputs = ("questions", "split")
 
     @cached_property
@@ -95,10 +92,11 @@ class ParaphrasesStage(Stage):
         return name if name in ("wordnet", "none") else str(self.recipe.locate(name).absolute())
 
     def cost(self) -> Cost:
-        return Cost("training", 0.04 + 0.2 * bool(self.settings.generator) + 0.04 * bool(self._lazy), 200, 0.003)
+        core_seconds = 0.24 if self.settings.generator else 0.04
+        return Cost("training", core_seconds * self.settings.share, 200, 0.003 * self.settings.share)
 
     def hub_models(self) -> list[str]:
-        return [*self.settings.models.values(), *(self._lazy.hub_models() if self._lazy else ())]
+        return list(self.settings.models.values())
 
     def identify(self) -> Table:
         files = {key: [self.sources.file(one.path), one.encoding] for key, one in self._files.items()}
@@ -111,12 +109,10 @@ class ParaphrasesStage(Stage):
             synonyms = self.sources.file(synonyms)
         own = {key: getattr(self.settings, key) for key in ("min_similarity", "guard", "count", "choose")}
         own |= {key: model.revision for key, model in self._models.items()} | {"synonyms": synonyms}
-        return own | files | ({"translations": self._lazy.identify()} if self._lazy else {})
+        return own | files | self.settings.draw
 
     def check(self) -> None:
         _ = self._lines, self.settings.file and self._imported
-        if self._lazy:
-            self._lazy.check()
         if not self.settings.file:
             open_lexicon(self._synonyms, most_lines=100)
         for model in self._models.values():
@@ -126,7 +122,7 @@ class ParaphrasesStage(Stage):
         if "translations" in inputs:
             return read_translations(inputs["translations"].path)
         given = imports.candidates_by_text(self._lines["candidates"], training) if self.settings.candidates else {}
-        return {text: {"candidate": given.get(text, [])} for text in set(training.question.tolist()) if words(text)}
+        return {text: {"candidate": given.get(text, [])} for text in drawn_texts(training, **self.settings.draw)}
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         corpus, settings = self.corpus(inputs), self.settings
@@ -139,8 +135,8 @@ class ParaphrasesStage(Stage):
             sources = {"wordnet": "the built-in everyday words and phrases, and WordNet", "none": "none"}
             say(f"synonyms: {sources.get(settings.synonyms, f'the PPDB file {settings.synonyms}')}", is_detail=True)
             located = msgspec.structs.replace(settings, synonyms=self._synonyms)
-            work = Paraphrasing(located, self._models, self._lazy.work() if self._lazy else None)
-            earlier = self.earlier("candidates", "corrections")
+            work = Paraphrasing(located, self._models)
+            earlier = self.earlier("candidates", "corrections", *DRAW_KEYS)
             found = choose_all(self._offers(inputs, training), work, out, shards, earlier, self.runner)
             chosen = [found[text].paraphrases if text in found else [] for text in training.question.tolist()]
             rejected.update(reason for text in sorted(found) for reason in found[text].rejected)
@@ -157,4 +153,7 @@ class ParaphrasesStage(Stage):
         if settings.count > 1:
             each = ", ".join(f"{counts[count]:,} have {count}" for count in sorted(counts))
             say(f"paraphrases: {short:,} of {len(chosen):,} questions have fewer than {settings.count} ({each})")
-        return {"routes": routes, "rejected": dict(rejected.most_common()), "shortfall": short}
+        statistics: Statistics = {"routes": routes, "rejected": dict(rejected.most_common()), "shortfall": short}
+        if settings.draw:
+            statistics["note"] = share_note(training, **settings.draw)
+        return statistics

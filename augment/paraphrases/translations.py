@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 from unprior.augment.batching import chunks
 from unprior.augment.hub import ModelFiles
+from unprior.augment.paraphrases.settings import DRAW_KEYS, PARAPHRASES, TRANSLATIONS, ParaphraseSettings
+from unprior.augment.paraphrases.share import drawn_texts
 from unprior.augment.paraphrases.translator import Translator, translation_device
 from unprior.augment.shards import Advance, Job, Runner, run_here
 from unprior.augment.stage import Cost, Inputs, Stage
-from unprior.eval.text import words
 from unprior.store.artifacts import Statistics
-from unprior.store.questions import Questions, on_training_side
+from unprior.store.questions import on_training_side
 from unprior.store.tables import read_table, texts, write_table
 from unprior.userio.files import digest, read_json, write_bytes
 from unprior.userio.progress import progress, say
-from unprior.userio.settings import Device, Natural, Positive, Settings, Table
+from unprior.userio.settings import Device, Natural, Positive, Settings, Table, parse_settings
 
 PIVOTS = ("fr", "de")
 DIRECTIONS = ("en-fr", "fr-en", "en-de", "de-en")
@@ -56,11 +56,6 @@ class TranslationSettings(Settings, frozen=True):
     @property
     def model_names(self) -> dict[str, str]:
         return MODEL_SETS[self.models] if isinstance(self.models, str) else self.models
-
-
-def training_texts(questions: Questions, split: np.ndarray) -> list[str]:
-    """The distinct texts of train and val, sorted. A question with no tokens gets no paraphrase."""
-    return sorted(text for text in set(questions.question[on_training_side(split)].tolist()) if words(text))
 
 
 class BackTranslator:
@@ -146,9 +141,13 @@ def build_translations(
 
 
 class TranslationsStage(Stage):
-    name = "translations"
+    name = TRANSLATIONS
     inputs = ("questions", "split")
     Settings = TranslationSettings
+
+    def configure(self, table: Table) -> None:
+        super().configure(table)
+        self._draw = parse_settings(self.recipe.table(PARAPHRASES), ParaphraseSettings, PARAPHRASES).draw
 
     def is_wanted(self) -> bool:
         return False  # only for the sake of the paraphrases, unless those are imported
@@ -159,7 +158,7 @@ class TranslationsStage(Stage):
         return {direction: self.sources.model(name, advice) for direction, name in self.settings.model_names.items()}
 
     def cost(self) -> Cost:
-        return Cost("training", 0.06, 100)
+        return Cost("training", 0.06 * self._draw.get("share", 1), 100)
 
     def hub_models(self) -> list[str]:
         return list(self.settings.model_names.values())
@@ -170,10 +169,7 @@ class TranslationsStage(Stage):
         # Only a Marian model's two sides differ, so what the T5 pair gave under format 1 keeps its key.
         side = {"tokens": "target"} if shortlist and self.settings.models != "t5" else {}
         own = {"precision": self.settings.precision, "beams": self.settings.beams, "shortlist": shortlist}
-        return {"models": revisions} | own | side
-
-    def work(self) -> Translation:
-        return Translation(self.settings, self._models, self.store.cache.absolute())
+        return {"models": revisions} | own | side | self._draw
 
     def check(self) -> None:
         translation_device(self.settings.device)
@@ -182,7 +178,8 @@ class TranslationsStage(Stage):
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         corpus = self.corpus(inputs)
-        originals = training_texts(corpus.questions, corpus.split)
+        originals = drawn_texts(corpus.questions.take(on_training_side(corpus.split)), **self._draw)
+        earlier = self.earlier(*DRAW_KEYS)
         return build_translations(
-            originals, self.settings, self._models, out, shards, self.store.cache, self.earlier(), self.runner
+            originals, self.settings, self._models, out, shards, self.store.cache, earlier, self.runner
         )

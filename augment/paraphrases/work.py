@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,7 +12,7 @@ from unprior.augment.paraphrases.choice import Choice, Paraphraser, Source
 from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.lexicons import open_lexicon
 from unprior.augment.paraphrases.settings import ParaphraseSettings
-from unprior.augment.paraphrases.translations import PIVOTS, Candidates, Translation
+from unprior.augment.paraphrases.translations import Candidates
 from unprior.augment.shards import Advance, Job, Runner, run_here
 from unprior.augment.text.encoder import SentenceEncoder
 from unprior.userio.files import digest, read_json, write_bytes
@@ -30,15 +29,10 @@ class Paraphrasing:
     settings: ParaphraseSettings
     """With a path for `synonyms` that holds anywhere."""
     models: Mapping[str, ModelFiles]
-    translation: Translation | None = None
-    """For `lazy`."""
 
     def load(self) -> tuple[Paraphraser, list[Source]]:
         settings, models = self.settings, self.models
         sources: list[Source] = []
-        if self.translation:
-            translate = self.translation.load()
-            sources += [partial(translate, pivots=[pivot]) for pivot in PIVOTS]
         if settings.generator:
             from unprior.augment.paraphrases.generator import Generator
 

@@ -8,6 +8,7 @@ import torch
 from worlds import write_csv
 
 from unprior.augment.paraphrases.choice import Paraphraser
+from unprior.augment.paraphrases.translations import read_translations
 from unprior.store.store import Store
 from unprior.train.config import resolve
 from unprior.train.preparation import prepare
@@ -53,14 +54,27 @@ def test_candidates_pass_the_guard_and_corrections_survive_a_rebuild(unprior, mo
         assert by_id[bird["question_id"]] == ([BIRD], "unchanged")
 
 
-def test_lazy_translation_needs_no_translations_stage_and_a_generator_none_at_all(unprior, marian):
-    def chosen():
-        return [row["paraphrase"] for row in unprior.rows("tiny", "--split", "train")]
+def test_lazy_changes_nothing(unprior):
+    assert unprior.built("tiny.toml", "--set=paraphrases.lazy=true") == set()
 
-    usual = chosen()
-    for setting in ("lazy=true", f"generator={marian}"):
-        stages = unprior.json("augment", "tiny.toml", f"--set=paraphrases.{setting}")["stages"]
-        assert ("translations" in stages, stages["paraphrases"]["status"], chosen()) == (False, "built", usual)
+
+def test_a_share_of_the_texts_is_paraphrased_and_said_so_and_raising_it_loses_no_work(unprior):
+    def build(share):
+        unprior.built(
+            "tiny.toml", f"--set=paraphrases.share={share}", "--set=translations.beams=2", "--stage=paraphrases"
+        )
+        dataset = Store().dataset("tiny")
+        translated = read_translations(Store().folder(dataset.stages["translations"])).keys()
+        changed = {row["question"] for row in unprior.rows("tiny", "--split", "train") if row["route"] != "unchanged"}
+        assert changed <= translated
+        return translated, dataset.remarks
+
+    assert not build(0)[0]
+    half, note = build(0.5)
+    every, no_note = build(1)
+    assert (len(half), len(every), no_note) == (4, 8, "")
+    assert "50% of the training texts (4, drawn with the seed 0)" in note
+    assert Store().dataset("tiny").stages["translations"].statistics["translated"] == 4
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,9 @@ def paraphrase(
         found = {direction: ModelFiles.named(name) for direction, name in own.model_names.items()}
         translation = Translation(own, found, Store(store).cache)
     files = {key: ModelFiles.named(name) for key, name in choosing.models.items()}
-    work = Paraphrasing(choosing, files, translation if choosing.lazy else None)
+    work = Paraphrasing(choosing, files)
     distinct = sorted(text for text in set(questions) if words(text))
-    offers = translation.load()(distinct) if translation and not choosing.lazy else [{}] * len(distinct)
+    offers = translation.load()(distinct) if translation else [{}] * len(distinct)
     chosen = work.choose(work.load(), dict(zip(distinct, offers, strict=True)))
     rows = [(text in chosen and chosen[text].paraphrases) or [unchanged(text)] for text in questions]
     return rows if choosing.count > 1 else [row[0] for row in rows]
