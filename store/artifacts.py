@@ -66,7 +66,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
             f"\nYour own copy of the features, in any layout with boxes and sizes, gives the version {self.version}:\n"
             "  unprior augment vqa --data . --name my-features --stage features --set features.files=PATH"
         )
-        return general + own_copy * ("files" in self.origin.settings)
+        return general + own_copy if "files" in self.origin.settings else general
 
 
 class FileEntry(msgspec.Struct, frozen=True):
@@ -98,7 +98,7 @@ def seal(folder: Path, origin: Origin, statistics: Statistics, declaration: Decl
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     with ThreadPoolExecutor(1) as pool:  # the disk works while the checksums are taken
         syncing = pool.map(sync, paths)
-        files = {one.relative_to(folder).as_posix(): FileEntry(one.stat().st_size, checksum(one)) for one in paths}
+        files = {path.relative_to(folder).as_posix(): FileEntry(path.stat().st_size, checksum(path)) for path in paths}
         list(syncing)
     record = Record(FORMAT, digest(files), origin, statistics, datetime.now(UTC), declaration or Declaration())
     write_json(folder / MANIFEST, Manifest(**msgspec.structs.asdict(record), files=files))
@@ -117,7 +117,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def faults(folder: Path, checksums: bool = False, up_to: int = 0) -> Iterator[str]:
-    """Each missing or damaged file, by its size and, with `checksums` or `up_to` that many bytes, by its checksum."""
+    """Yield each missing or damaged file. Checksums are taken of all with `checksums`, else `up_to` that size."""
     try:
         files = read_manifest(folder).files
     except FileNotFoundError:
@@ -127,11 +127,12 @@ def faults(folder: Path, checksums: bool = False, up_to: int = 0) -> Iterator[st
         yield str(error).rstrip(".")
         return
     for name, entry in files.items():
-        if not (path := folder / name).is_file():
+        path = folder / name
+        if not path.is_file():
             yield f"{path} is missing"
-        elif (size := path.stat().st_size) != entry.size:
-            yield f"{path} has {size:,} bytes, not {entry.size:,}"
-        elif (checksums or size <= up_to) and checksum(path) != entry.sha256:
+        elif path.stat().st_size != entry.size:
+            yield f"{path} has {path.stat().st_size:,} bytes, not {entry.size:,}"
+        elif (checksums or entry.size <= up_to) and checksum(path) != entry.sha256:
             yield f"{path} has the wrong checksum"
 
 
@@ -149,7 +150,8 @@ def mark_damaged(folder: Path, fault: str | None) -> None:
 
 
 def damage(folder: Path) -> str | None:
-    """What is wrong with an artifact, as far as can be told at once."""
-    return next(faults(folder), None) or (
-        _mark(folder).read_text("utf-8", "replace") if _mark(folder).exists() else None
-    )
+    """Say what is wrong with an artifact, as far as can be told at once."""
+    fault = next(faults(folder), None)
+    if fault is None and _mark(folder).exists():
+        return _mark(folder).read_text("utf-8", "replace")
+    return fault

@@ -30,11 +30,11 @@ def exclusive(path: Path, waiting_for: str | None = None) -> Iterator[None]:
 
 @contextmanager
 def shared(path: Path) -> Iterator[None]:
-    """Any number of commands may hold it, but none while one has it `alone`. A read-only store may lack the file."""
+    """Hold a lock beside other commands, but not while one has it `alone`. A read-only store may lack the file."""
     descriptor = None
     with suppress(OSError):
         path.parent.mkdir(exist_ok=True)
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT * (not path.exists()), 0o666)
+        descriptor = os.open(path, os.O_RDONLY if path.exists() else os.O_RDONLY | os.O_CREAT, 0o666)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
     try:
         yield

@@ -172,6 +172,13 @@ def retire(folder: Path, reason: str) -> None:
         write_bytes(folder / RETIRED_FILE, reason.encode())
 
 
+def reinstate(folder: Path) -> None:
+    """Take back a retired run, if it has checksums by which it was found whole."""
+    if (folder / CHECKSUMS_FILE).exists() and (folder / METRICS_FILE).exists():
+        with suppress(OSError):
+            (folder / RETIRED_FILE).unlink(missing_ok=True)
+
+
 def set_aside(folder: Path) -> None:
     """Move a retired run's files into a hidden folder within it, which makes room to train it anew."""
     if not (folder / RETIRED_FILE).exists():

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from unprior.store.artifacts import faults, mark_damaged
-from unprior.store.datasets import Dataset
-from unprior.store.runs import RETIRED_FILE, RUNS, read_run, retire, run_faults, runs_under
+from unprior.store.datasets import Dataset, split_ref
+from unprior.store.runs import RETIRED_FILE, RUNS, read_run, reinstate, retire, run_faults, runs_under
 from unprior.store.store import Store
 from unprior.userio.errors import Damaged, UserError
 from unprior.userio.files import read_versioned
@@ -28,50 +28,59 @@ class Unused(msgspec.Struct, frozen=True):
 
 
 def _known_runs(store: Store, folders: Iterable[Path]) -> set[Path]:
-    found = {run.resolve(): run for folder in (*store.known_runs(), RUNS, *folders) for run in runs_under(folder)}
-    return set(found.values())
+    runs = {run.resolve(): run for folder in (*store.known_runs(), RUNS, *folders) for run in runs_under(folder)}
+    return set(runs.values())
 
 
-def _run_fault(store: Store, run: Path, dataset: str | None, damaged: set[Path]) -> str | None:
+def _check_run(run: Path, dataset: str | None) -> str | None:
+    """Retire a run whose own files are damaged, and say why. One whose files are whole again is taken back.
+
+    Damage to an artifact that it read does not count: training checked those, so the damage came later.
+    """
     try:
         record = read_run(run)
     except UserError as error:
-        return str(error).rstrip(".") if isinstance(error, Damaged) or any(run_faults(run)) else None
-    read = [f"{stage} {one.version}" for stage, one in record.stages.items() if store.folder(one) in damaged]
-    own = next(run_faults(run), None) if dataset in (None, record.dataset) else None
-    return f"it read {read[0]}, which is damaged" if read else own
+        if not isinstance(error, Damaged) and not any(run_faults(run)):
+            return None  # a later release wrote it
+        fault: str | None = str(error).rstrip(".")
+    else:
+        if dataset not in (None, record.dataset):
+            return None
+        fault = next(run_faults(run), None)
+    if fault is None:
+        reinstate(run)
+    if fault is None or (run / RETIRED_FILE).exists():
+        return None
+    retire(run, fault)
+    return f"{run} is retired, and will be trained anew: {fault}"
 
 
 def verify(store: Store, name: str | None = None) -> Verification:
-    """Check every checksum of a dataset, or of the whole store. A damaged version then counts as absent.
+    """Check every checksum of a dataset, or of the whole store, and of the known runs.
 
-    The known runs are checked too. One that is damaged, or that read a damaged version, is retired.
+    A damaged version then counts as absent, and a damaged run is retired.
     """
-    found: list[str] = []
-    damaged: set[Path] = set()
+    problems: list[str] = []
     folders = set() if name else set(store.folders())
     with store.in_use():
-        for one in [name] if name else store.dataset_names():
+        for ref in [name] if name else store.dataset_names():
             try:
-                folders |= set(map(store.folder, store.dataset(one).stages.values()))
+                folders |= set(map(store.folder, store.dataset(ref).stages.values()))
             except Damaged as error:
-                found.append(str(error))
+                problems.append(str(error))
         with progress("verify", len(folders)) as advance:
             for folder in sorted(folders):
-                own = list(faults(folder, checksums=True))
-                mark_damaged(folder, own[0] if own else None)
-                found += own
-                damaged |= {folder} if own and folder.exists() else set()
+                damage = list(faults(folder, checksums=True))
+                mark_damaged(folder, damage[0] if damage else None)
+                problems += damage
                 advance(1)
-        for run in sorted(_known_runs(store, ())):
-            if not (run / RETIRED_FILE).exists() and (fault := _run_fault(store, run, name, damaged)):
-                retire(run, fault)
-                found.append(f"{run} is retired, and will be trained anew: {fault}")
-    return Verification(len(folders), found)
+        dataset = split_ref(name)[0] if name else None
+        problems += filter(None, (_check_run(run, dataset) for run in sorted(_known_runs(store, ()))))
+    return Verification(len(folders), problems)
 
 
 def _used(store: Store, run_folders: Iterable[Path]) -> Iterator[Path]:
-    """A dataset or a run that cannot be read stops `gc`, which then does not know what it uses."""
+    """Yield the folders that are in use. A dataset or a run that cannot be read is an error, since it may use any."""
     for path in store.root.glob("datasets/**/[!.]*.json"):
         yield from map(store.folder, read_versioned(path, Dataset).stages.values())
     for run in _known_runs(store, run_folders):
@@ -79,15 +88,15 @@ def _used(store: Store, run_folders: Iterable[Path]) -> Iterator[Path]:
 
 
 def collect(store: Store, delete: bool = False, run_folders: Iterable[Path] = ()) -> list[Unused]:
-    """The artifacts that no dataset, earlier state of one or known run uses, and the shards of unfinished work."""
+    """List the artifacts that no dataset, earlier state of one or known run uses, and unfinished work's shards."""
     with store.alone() if delete else nullcontext():
         folders = sorted(set(store.folders()) - set(_used(store, run_folders))) + sorted(store.root.glob(".work/*"))
         unused = [
             Unused(
-                one.relative_to(store.root).as_posix(),
-                sum(file.stat().st_size for file in one.rglob("*") if file.is_file()),
+                folder.relative_to(store.root).as_posix(),
+                sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()),
             )
-            for one in folders
+            for folder in folders
         ]
         for folder in folders if delete else ():
             for key in store.root.glob(f"keys/{folder.parent.name}/*/{folder.name}.json"):

@@ -75,18 +75,30 @@ def test_large_features_are_checked_before_training_and_their_broken_layout_is_n
     assert unprior.built("tiny.toml") == {"features"}
 
 
-@pytest.mark.parametrize("damaged", ["artifacts/features/*/features.h5", "run/weights.safetensors", "run/run.json"])
-def test_verify_retires_a_run_that_is_damaged_or_read_damage_and_it_is_trained_anew(unprior, damaged):
+@pytest.mark.parametrize("damaged", ["run/weights.safetensors", "run/run.json"])
+def test_verify_retires_a_run_that_is_damaged_and_it_is_trained_anew(unprior, damaged):
     metrics = unprior.json("train", "--out", "run")["metrics"]
     blind = unprior.json("train", "--model", "q-only")["run"]
     flip(next(Path().glob(damaged)), -3)
     faults = unprior.ending(1, "verify")
     assert ("run is retired" in faults, blind in faults) == (True, False)
     unprior.error("eval", "run")
-    unprior.json("augment", "tiny.toml")
     assert unprior.json("train", "--out", "run")["metrics"] == metrics and "epoch 1/4" in unprior.err
     assert unprior.json("verify")["faults"] == [] and list(Path("run").glob(".retired-*/weights.safetensors"))
     unprior.json("report", "run")
+
+
+def test_verify_keeps_a_run_whose_input_rots_after_training_and_takes_back_one_that_is_whole_again(unprior):
+    metrics = unprior.json("train", "--out", "run")["metrics"]
+    flip(next(Path("artifacts/features").glob("*/features.h5")), -3)
+    assert "retired" not in unprior.ending(1, "verify")
+    assert unprior.json("eval", "run") == metrics["test"]
+    unprior.json("augment", "tiny.toml")
+    flip(Path("run/weights.safetensors"), -3)
+    assert "run is retired" in unprior.ending(1, "verify", "tiny@1")
+    flip(Path("run/weights.safetensors"), -3)
+    assert unprior.json("verify")["faults"] == []
+    assert unprior.json("train", "--out", "run")["metrics"] == metrics and "already trained" in unprior.err
 
 
 def test_a_damaged_checkpoint_is_not_resumed(unprior, monkeypatch):

@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from unprior.store.artifacts import Record
+from unprior.store import stage_names
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
-from unprior.store.features import Features
+from unprior.store.features import UNLISTED, Features
 from unprior.store.overlap import moves
+from unprior.store.samples import ADDED
 from unprior.store.store import Store
 from unprior.userio.errors import examples
 from unprior.userio.settings import Table, flatten
 
 _SHOWN = 5
+_LONGEST_VALUES = 70
+"""Two values of a setting that are longer than this together are checksums, which tell a reader nothing."""
+_COUNTED = {"questions": "questions", "photos": "photos", "paraphrases": "paraphrases", "samples": "added samples"}
 
 
 def _compared(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Table:
@@ -29,89 +33,99 @@ def _compared(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> Table:
     }
 
 
+def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> Table:
+    return {key: [before.get(key), after.get(key)] for key in {**before, **after} if before.get(key) != after.get(key)}
+
+
+def _contents(corpus: Corpus, rows: np.ndarray) -> dict[Any, Any]:
+    """Give what each of those rows asks and answers, by its id."""
+    questions = corpus.questions.take(rows)
+    padded = np.append(questions.answer_texts, "")[questions.answers].tolist()
+    answers = (tuple(filter(None, row)) for row in padded)
+    contents = zip(questions.image_id, questions.question, questions.answer, answers, strict=True)
+    return dict(zip(questions.ids(), contents, strict=True))
+
+
 def _questions(corpus: Corpus) -> dict[Any, Any]:
-    questions = corpus.questions
-    answers = map(tuple, np.append(questions.answer_texts, "")[questions.answers].tolist())
-    given = (tuple(filter(None, row)) for row in answers)
-    return dict(
-        zip(
-            questions.ids(),
-            zip(questions.image_id, questions.question, questions.answer, given, strict=True),
-            strict=True,
-        )
-    )
+    return _contents(corpus, np.arange(len(corpus.questions)))
+
+
+def _samples(corpus: Corpus) -> dict[Any, Any]:
+    whole = corpus.with_samples()
+    return _contents(whole, whole.rows(ADDED))
 
 
 def _paraphrases(corpus: Corpus) -> dict[Any, Any]:
-    if "paraphrases" not in corpus.artifacts:
+    if stage_names.PARAPHRASES not in corpus.artifacts:
         return {}
-    has, columns = corpus.listed("paraphrases", np.arange(len(corpus.questions)), ())
+    has_row, columns = corpus.listed(stage_names.PARAPHRASES, np.arange(len(corpus.questions)), ())
     lists = columns.get("paraphrases") or [[text] for text in columns["paraphrase"]]
-    return dict(zip(corpus.questions.take(np.flatnonzero(has)).ids(), lists, strict=True))
+    return dict(zip(corpus.questions.take(np.flatnonzero(has_row)).ids(), lists, strict=True))
 
 
-def _photos(store: Store, corpus: Corpus, record: Record | None) -> Mapping[str, object]:
-    """Each image with features, by its photo's checksum where that is kept; else those that the questions name."""
+def _photos(store: Store, dataset: Dataset, corpus: Corpus) -> Mapping[str, object]:
+    """Give each image with features, by its photo's checksum where that is kept; else those that the questions name."""
+    record = dataset.stages.get(stage_names.FEATURES)
     if record is None or not store.has(record):
         return dict.fromkeys(corpus.questions.image_id.tolist())
     features = Features(store.open(record))
     checksums = features.checksums()
-    return {image: checksums.get(image) for image in features.ids}
+    return {image: checksums.get(image) for image in features.ids if image != UNLISTED}
 
 
-def _settings(dataset: Dataset) -> Table:
-    tables = {stage: record.origin.settings for stage, record in dataset.stages.items()}
+def _settings(dataset: Dataset, other: Dataset) -> Table:
+    """Flatten the settings of the stages that both have."""
+    tables = {stage: record.origin.settings for stage, record in dataset.stages.items() if stage in other.stages}
     return flatten(tables | {"train": dataset.train, "task": dataset.task, "skip_missing": dataset.skip_missing})
 
 
+def _versions(dataset: Dataset) -> dict[str, str]:
+    return {stage: record.version for stage, record in dataset.stages.items()}
+
+
+def _opened(store: Store, dataset: Dataset) -> Corpus:
+    """Open the questions, and whatever else is compared and was not left out of a pull."""
+    records = dataset.require([stage_names.QUESTIONS], "diff")
+    for stage in (stage_names.SPLIT, stage_names.PARAPHRASES, *dataset.sample_stages):
+        if stage in dataset.stages and store.has(dataset.stages[stage]):
+            records[stage] = dataset.stages[stage]
+    return store.corpus(records)
+
+
 def diff(store: Store, before: Dataset, after: Dataset) -> Table:
-    both = (before, after)
     with store.in_use():
-        wanted = [
-            {name: one.stages[name] for name in ("questions", "split", "paraphrases") if name in one.stages}
-            for one in both
-        ]
-        old, new = corpora = [
-            store.corpus(
-                {name: one for name, one in own.items() if name == "questions" or store.has(one)}
-                or dataset.require(["questions"], "diff")
-            )
-            for own, dataset in zip(wanted, both, strict=True)
-        ]
-        known, photos = (
-            _photos(store, corpus, one.stages.get("features")) for corpus, one in zip(corpora, both, strict=True)
-        )
+        old, new = _opened(store, before), _opened(store, after)
+        old_photos, new_photos = _photos(store, before, old), _photos(store, after, new)
         # Without a checksum on both sides, nothing says that a photo changed.
-        known = {image: one if one and photos.get(image) else photos.get(image) for image, one in known.items()}
-        found = {
+        old_photos = {
+            image: checksum if checksum and new_photos.get(image) else new_photos.get(image)
+            for image, checksum in old_photos.items()
+        }
+        return {
             "questions": _compared(_questions(old), _questions(new)),
-            "photos": _compared(known, photos),
+            "photos": _compared(old_photos, new_photos),
             "splits": dict(Counter(moves(old, new))),
             "paraphrases": _compared(_paraphrases(old), _paraphrases(new)),
+            "samples": _compared(_samples(old), _samples(new)),
+            "stages": _changed(_versions(before), _versions(after)),
+            "settings": _changed(_settings(before, after), _settings(after, before)),
         }
-    versions = [{stage: record.version for stage, record in one.stages.items()} for one in both]
-    common = before.stages.keys() & after.stages.keys() | {"train", "task", "skip_missing"}
-    settings = [{key: one for key, one in _settings(own).items() if key.partition(".")[0] in common} for own in both]
-    for name, (one, other) in {"stages": versions, "settings": settings}.items():
-        found[name] = {key: [one.get(key), other.get(key)] for key in one | other if one.get(key) != other.get(key)}
-    return found
 
 
-def describe(found: Table) -> list[str]:
-    lines = [
-        f"{name}: "
-        + "; ".join(
-            f"{found[name][kind]:,} {kind} ({examples(shown, 3)})" for kind, shown in found[name]["examples"].items()
-        )
-        for name in ("questions", "photos", "paraphrases")
-        if found[name]["examples"]
-    ]
-    lines += [f"splits: {count:,} questions moved {move}" for move, count in found["splits"].items()]
-    for key, (old, new) in found["settings"].items():
-        is_content = len(f"{old}{new}") > 70
+def describe(changes: Table) -> list[str]:
+    lines = []
+    for key, label in _COUNTED.items():
+        kinds = [
+            f"{changes[key][kind]:,} {kind} ({examples(ids, 3)})" for kind, ids in changes[key]["examples"].items()
+        ]
+        if kinds:
+            lines.append(f"{label}: {'; '.join(kinds)}")
+    lines += [f"splits: {count:,} questions moved {move}" for move, count in changes["splits"].items()]
+    for key, (old, new) in changes["settings"].items():
+        is_content = len(f"{old}{new}") > _LONGEST_VALUES
         lines.append(f"settings: {key} " + ("has other content" if is_content else f"was {old}, and is {new}"))
     lines += [
         f"stages: {stage} was {old or 'absent'}, and is {new or 'absent'}"
-        for stage, (old, new) in found["stages"].items()
+        for stage, (old, new) in changes["stages"].items()
     ]
     return lines or ["Nothing differs."]

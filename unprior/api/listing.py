@@ -2,40 +2,53 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from unprior.store.datasets import Dataset
+from unprior.store import stage_names
+from unprior.store.datasets import Dataset, make_ref
 from unprior.store.store import Store
-from unprior.userio.errors import Damaged
+from unprior.userio.errors import Damaged, UserError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from unprior.store.corpus import Corpus
+
+Row = dict[str, Any]
+_TAKEN = ("image", "split", "question", "answer", "options", "hint", "parent", "source", "hidden")
 
 
-def _states(store: Store, name: str) -> list[dict[str, Any]]:
-    """From the first to the current one, each with what changed."""
-    found: list[dict[str, Any]] = []
+def _states(store: Store, name: str) -> list[Row]:
+    """List a dataset's states from the first to the current one, each with what changed."""
+    states: list[Row] = []
     before: Dataset | None = None
     for number in store.states(name):
         with suppress(Damaged):
-            state = store.dataset(f"{name}@{number}")
+            state = store.dataset(make_ref(name, number))
             changed = state.differences(before) if before else []
-            found.append({"name": f"{name}@{number}", "samples": state.samples, "changed": changed})
+            states.append({"name": state.ref, "samples": state.samples, "added": state.added, "changed": changed})
             before = state
-    return found
+    return states
 
 
-def contents(store: Store) -> dict[str, list[dict[str, Any]]]:
+def contents(store: Store) -> dict[str, list[Row]]:
     datasets = [store.dataset(name) for name in store.dataset_names()]
-    versions = {one.name: {stage: record.version for stage, record in one.stages.items()} for one in datasets}
+    versions = {
+        dataset.name: {stage: record.version for stage, record in dataset.stages.items()} for dataset in datasets
+    }
     return {
         "datasets": [
             {
-                "name": one.name,
-                "task": one.task,
-                "stages": versions[one.name],
-                "samples": one.samples,
-                "note": one.remarks,
-                "states": _states(store, one.name),
+                "name": dataset.name,
+                "ref": dataset.ref,
+                "task": dataset.task,
+                "stages": versions[dataset.name],
+                "samples": dataset.samples,
+                "added": dataset.added,
+                "note": dataset.remarks,
+                "states": _states(store, dataset.name),
             }
-            for one in datasets
+            for dataset in datasets
         ],
         "artifacts": [
             {
@@ -52,35 +65,57 @@ def contents(store: Store) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def rows(
-    store: Store, dataset: Dataset, split: str | None = None, limit: int | None = None
-) -> Iterator[dict[str, Any]]:
-    """A record for each question, by id, with what each built stage made for it."""
-    import numpy as np
-
+def _records(corpus: "Corpus", shown: "np.ndarray") -> list[Row]:
     from unprior.store.images import as_written
 
-    sides = ["split"] * bool(split or "split" in dataset.stages)
-    corpus = store.corpus(dataset.require(["questions", *sides, *dataset.listed], "show"))
-    questions = corpus.questions
-    shown = (corpus.rows(split) if split else np.arange(len(questions)))[:limit]
-    records = [
-        {
-            "question_id": identifier,
+    questions, ids = corpus.questions, corpus.questions.ids()
+    records = []
+    for row, hidden in zip(shown.tolist(), corpus.hidden(shown).tolist(), strict=True):
+        source, parent = corpus.sources[row], corpus.parents[row]
+        record = {
+            "question_id": ids[row],
             "image": as_written(questions.image[row]),
-            "split": corpus.split[row],
+            "split": "train" if source else corpus.split[row],
             "question": questions.question[row],
             "answer": questions.answer[row] if questions.answers[row, 0] >= 0 else None,
         }
-        for row, identifier in zip(shown, questions.take(shown).ids(), strict=True)
-    ]
-    taken = {"image", "split", "question", "answer"}
-    for stage in dataset.listed:
-        has, columns = corpus.listed(stage, shown, taken)
+        if source:
+            record |= {"source": source, "parent": ids[parent] if parent >= 0 else None}
+            record["hidden"] = [region for region in hidden if region >= 0]
+        records.append(record)
+    return records
+
+
+def rows(
+    store: Store, dataset: Dataset, split: str | None = None, limit: int | None = None, added: bool = False
+) -> Iterator[Row]:
+    """Give a record for each question, by id, with what each stage made for it; and then the added samples.
+
+    With `added`, give only those.
+    """
+    import numpy as np
+
+    from unprior.store.samples import ADDED
+
+    if added and not dataset.sample_stages:
+        raise UserError(f'{dataset.name!r} has no added samples. Add some with [questions] extra = ["generated.csv"].')
+    stages = [stage_names.QUESTIONS, *dataset.listed, *dataset.sample_stages]
+    if split or stage_names.SPLIT in dataset.stages:
+        stages.append(stage_names.SPLIT)
+    corpus = store.corpus(dataset.require(stages, "show")).with_samples()
+    shown = np.arange(len(corpus.questions))
+    if split:
+        shown = corpus.rows(split, ADDED) if split == "train" else corpus.rows(split)
+    if added:
+        shown = shown[corpus.split[shown] == ADDED]
+    shown = shown[:limit]
+    records, taken = _records(corpus, shown), set(_TAKEN)
+    for stage in (*dataset.listed, *dataset.sample_stages):
+        has_row, columns = corpus.listed(stage, shown, taken)
         taken |= columns.keys()
-        for position, *values in zip(np.flatnonzero(has), *columns.values(), strict=True):
+        for position, *values in zip(np.flatnonzero(has_row), *columns.values(), strict=True):
             records[position] |= dict(zip(columns, values, strict=True))
     for record in records:
-        if "paraphrases" in dataset.stages and "paraphrase" in record:  # format 1 stored no list
+        if stage_names.PARAPHRASES in dataset.stages and "paraphrase" in record:  # format 1 stored no list
             record.setdefault("paraphrases", [record["paraphrase"]])
     return iter(records)

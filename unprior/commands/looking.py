@@ -5,31 +5,31 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from unprior.commands.options import (
-    JsonOption,
-    Split,
-    StoreOption,
-)
+from unprior.commands.options import JsonOption, Split, StoreOption
 from unprior.output import printing
 from unprior.output.contents import print_contents, print_rows
 from unprior.store.store import Store
+
+_ROWS_SHOWN = 20
 
 
 def ls(*, store: StoreOption = None, json: JsonOption = False) -> None:
     """List the store's datasets and artifacts."""
     from unprior.api.listing import contents
 
-    found = contents(opened := Store(store))
+    opened = Store(store)
+    listing = contents(opened)
     if json:
-        printing.print_json(found)
+        printing.print_json(listing)
     else:
-        print_contents(opened.root, **found)
+        print_contents(opened.root, **listing)
 
 
 def show(
     dataset: str | None = None,
     *,
     split: Split | None = None,
+    added: bool = False,
     limit: Annotated[int | None, Parameter(validator=Number(gte=0))] = None,
     store: StoreOption = None,
     json: JsonOption = False,
@@ -42,6 +42,8 @@ def show(
         By default the one last built.
     split
         Only the rows of this split.
+    added
+        Only the added training samples, which otherwise follow the questions.
     limit
         The most rows; by default 20, or all of them with --json.
     """
@@ -49,7 +51,9 @@ def show(
 
     opened = Store(store)
     with opened.in_use():
-        records = rows(opened, opened.dataset(dataset), split, 20 if limit is None and not json else limit)
+        if limit is None and not json:
+            limit = _ROWS_SHOWN
+        records = rows(opened, opened.dataset(dataset), split, limit, added)
         if json:
             for record in records:
                 printing.print_json(record)
@@ -58,7 +62,7 @@ def show(
 
 
 def diff(dataset: str, other: str, *, store: StoreOption = None, json: JsonOption = False) -> None:
-    """Say what differs between two datasets: questions, photos, splits, paraphrases and settings.
+    """Say what differs between two datasets: questions, photos, splits, paraphrases, added samples and settings.
 
     Parameters
     ----------
@@ -71,8 +75,8 @@ def diff(dataset: str, other: str, *, store: StoreOption = None, json: JsonOptio
     from unprior.output.tabulating import printable
 
     opened = Store(store)
-    found = differences.diff(opened, opened.dataset(dataset), opened.dataset(other))
+    changes = differences.diff(opened, opened.dataset(dataset), opened.dataset(other))
     if json:
-        printing.print_json(found)
+        printing.print_json(changes)
     else:
-        print(*map(printable, differences.describe(found)), sep="\n")
+        print(*map(printable, differences.describe(changes)), sep="\n")

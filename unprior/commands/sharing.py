@@ -50,7 +50,7 @@ def push(
     store: StoreOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Copy a dataset to a folder, to S3, or to any other fsspec URL.
+    """Copy a dataset to a folder, to S3, to the Hugging Face hub, or to any other fsspec URL.
 
     Parameters
     ----------
@@ -103,8 +103,9 @@ def verify(dataset: str | None = None, *, store: StoreOption = None, json: JsonO
     """
     from unprior.store.sharing.upkeep import verify as check
 
-    if not (opened := Store(store)).root.is_dir():
-        raise UserError(f"There is no store at {opened.root}.")
+    opened = Store(store)
+    if not opened.root.is_dir():
+        raise UserError(f"There is no store at {opened.root}. Name yours with --store.")
     result = check(opened, dataset)
     if json:
         printing.print_json(result)
@@ -137,14 +138,16 @@ def gc(
     from unprior.store.sharing.upkeep import collect
 
     opened = Store(store)
-    if absent := [folder for folder in (opened.root, *(runs or ())) if not folder.is_dir()]:
-        raise UserError(f"{absent[0]} is no folder.")
+    for folder in (opened.root, *(runs or ())):
+        if not folder.is_dir():
+            raise UserError(f"{folder} is no folder. Name a store with --store, and folders of runs with --runs.")
     unused = collect(opened, delete, runs or ())
+    size = sum(folder.bytes for folder in unused)
     if json:
-        printing.print_json({"unused": unused, "bytes": sum(one.bytes for one in unused), "deleted": delete})
+        printing.print_json({"unused": unused, "bytes": size, "deleted": delete})
     elif unused:
-        printing.print_table(("unused", "MB"), [(one.path, one.bytes / 1e6) for one in unused])
-        total = f"{sum(one.bytes for one in unused) / 1e6:,.2f} MB"
+        printing.print_table(("unused", "MB"), [(folder.path, folder.bytes / 1e6) for folder in unused])
+        total = f"{size / 1e6:,.2f} MB"
         print(f"\nDeleted {total}." if delete else f"\nNothing was deleted. `unprior gc --delete` frees {total}.")
     else:
         print("Everything in the store is in use.")

@@ -1,59 +1,79 @@
 """What `ls` and `show` print."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from unprior.output.printing import print_table
 from unprior.output.tabulating import printable
 
-if TYPE_CHECKING:
-    pass
+Row = Mapping[str, Any]
+_SPLITS = ("train", "val", "test")
+_MOST_LISTED = 10
+_IN_THE_HEADING = ("question_id", "image", "split", "source", "parent")
 
 
-def print_contents(root: object, datasets: Sequence[Mapping[str, Any]], artifacts: Sequence[Mapping[str, Any]]) -> None:
+def _sizes(state: Row, names: Sequence[str]) -> list[int | None]:
+    return [sum(state["added"].values()) if name == "added" else getattr(state["samples"], name) for name in names]
+
+
+def print_contents(root: object, datasets: Sequence[Row], artifacts: Sequence[Row]) -> None:
     if not datasets and not artifacts:
-        print(f"The store {root} is empty. Build a dataset with `make augment`, or try `make demo`.")
+        print(f"The store {root} is empty. Build a dataset with `unprior augment RECIPE`, or try `unprior demo`.")
         return
-    sizes = ("train", "val", "test")
+    has_added = any(state["added"] for dataset in datasets for state in dataset["states"])
+    sizes = (*_SPLITS, "added") if has_added else _SPLITS
     print_table(
         ("dataset", "task", *sizes, "stages"),
-        [
-            (one["name"], one["task"], *(getattr(one["samples"], size) for size in sizes), " ".join(one["stages"]))
-            for one in datasets
-        ],
+        [(row["name"], row["task"], *_sizes(row, sizes), " ".join(row["stages"])) for row in datasets],
     )
-    if states := [state for one in datasets if len(one["states"]) > 1 for state in one["states"]]:
+    states = [state for dataset in datasets if len(dataset["states"]) > 1 for state in dataset["states"]]
+    if states:
         print()
-        rows = [
-            (one["name"], *(getattr(one["samples"], size) for size in sizes), " ".join(one["changed"]))
-            for one in states
-        ]
+        rows = [(state["name"], *_sizes(state, sizes), " ".join(state["changed"])) for state in states]
         print_table(("state", *sizes, "changed"), rows)
-    for one in datasets:
-        if one["note"]:
-            print(printable(f"{one['name']}: {one['note']}"))
+    for dataset in datasets:
+        if dataset["note"]:
+            print(printable(f"{dataset['name']}: {dataset['note']}"))
     print()
     print_table(
         ("stage", "version", "MB", "built (UTC)", "datasets"),
         [
-            (one["stage"], one["version"], one["bytes"] / 1e6, f"{one['created']:%F %R}", ", ".join(one["datasets"]))
-            for one in artifacts
+            (row["stage"], row["version"], row["bytes"] / 1e6, f"{row['created']:%F %R}", ", ".join(row["datasets"]))
+            for row in artifacts
         ],
     )
 
 
-def print_rows(records: Sequence[Mapping[str, Any]]) -> None:
-    """A block for each question: a table would be too wide to read."""
+def _heading(record: Row) -> str:
+    heading = f"{record['question_id']}  {record['split'] or ''}  image {record['image']}"
+    if "source" in record:
+        heading += f"  added by {record['source']}"
+        if record["parent"] is not None:
+            heading += f", from question {record['parent']}"
+    return heading
+
+
+def _cell(value: Any) -> str | None:
+    """Spell a value in one line. Returns None for one that says nothing."""
+    if value is None or value == [] or (isinstance(value, float) and math.isnan(value)):
+        return None
+    if not isinstance(value, list):
+        return str(value)
+    separator = " | " if all(isinstance(item, str) for item in value) else " "
+    text = separator.join(map(str, value[:_MOST_LISTED]))
+    return f"{text} ..." if len(value) > _MOST_LISTED else text
+
+
+def print_rows(records: Sequence[Row]) -> None:
+    """Print a block for each question, since a table would be too wide to read."""
     for record in records:
-        lines = [f"{record['question_id']}  {record['split'] or ''}  image {record['image']}"]
-        for name, value in list(record.items())[3:]:
-            if name == "paraphrases":
-                value = value[1:] or None
-                name = "and"
-            if isinstance(value, list):
-                value = (" | " if all(isinstance(one, str) for one in value) else " ").join(
-                    map(str, value[:10])
-                ) + " ..." * (len(value) > 10)
-            if value is not None and value == value:  # an unknown number is NaN
-                lines.append(f"  {name:<11} {value}")
+        lines = [_heading(record)]
+        for name, value in record.items():
+            if name == "paraphrases":  # the first is the `paraphrase` above it
+                name, value = "and", value[1:]
+            if name == "options":
+                value = [f"{chr(ord('A') + place)}. {option}" for place, option in enumerate(value)]
+            if name not in _IN_THE_HEADING and _cell(value) is not None:
+                lines.append(f"  {name:<11} {_cell(value)}")
         print("\n".join(map(printable, lines)))
