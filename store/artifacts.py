@@ -13,6 +13,7 @@ import msgspec
 from unprior.store.columns import Declaration, format_1_declaration
 from unprior.userio.errors import Damaged
 from unprior.userio.files import FORMAT, checksum, decode_versioned, digest, sync, write_bytes, write_json
+from unprior.userio.first_values import for_hashing
 
 MANIFEST = "manifest.json"
 Statistics = dict[str, Any]
@@ -36,7 +37,7 @@ class Origin(msgspec.Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        return digest(self)
+        return digest(msgspec.structs.replace(self, settings=for_hashing(self.stage, self.settings)))
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -17,6 +17,7 @@ from unprior.store.card import CARD_FILE
 from unprior.store.datasets import make_ref
 from unprior.userio.errors import Damaged, UserError, examples
 from unprior.userio.files import as_json, checksum, digest, read_json, read_versioned, write_bytes, write_json
+from unprior.userio.first_values import for_hashing
 from unprior.userio.progress import say
 from unprior.userio.settings import Table, TaskName, flatten
 
@@ -42,7 +43,7 @@ class RunRecord(msgspec.Struct, frozen=True):
     skip_missing: bool
     note: str = ""
     code: dict[str, str] = {}
-    """The revision of its model and of its method, where that is not the first; of a user's own, its source's hash."""
+    """The revision of its model and of its method; of a user's own, its source's hash."""
     state: int = 0
     """The dataset's state when the run began; 0 in formats 1 and 2."""
 
@@ -53,10 +54,14 @@ class RunRecord(msgspec.Struct, frozen=True):
 
     def identity(self) -> Table:
         """List what makes two runs the same run. The dataset's name, the device and what is logged do not."""
-        settings = {key: value for key, value in self.settings.items() if key not in INCIDENTAL}
-        versions = {stage: record.version for stage, record in self.stages.items()}
-        described = {"model": self.model, "method": self.method, "train": settings, "version of": versions}
-        described["code of"] = self.code
+        chosen = {"model": self.model, "method": self.method}
+        hashed = for_hashing("train", chosen | self.settings)
+        described = {
+            **chosen,
+            "train": {key: value for key, value in hashed.items() if key in self.settings and key not in INCIDENTAL},
+            "version of": {stage: record.version for stage, record in self.stages.items()},
+            "code of": for_hashing("code", self.code),
+        }
         return flatten(msgspec.json.decode(msgspec.json.encode(described)))
 
     def default_folder(self) -> Path:

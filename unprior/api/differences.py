@@ -14,6 +14,7 @@ from unprior.store.overlap import moves
 from unprior.store.samples import ADDED
 from unprior.store.store import Store
 from unprior.userio.errors import examples
+from unprior.userio.first_values import first_values
 from unprior.userio.settings import Table, flatten
 
 _SHOWN = 5
@@ -75,7 +76,8 @@ def _photos(store: Store, dataset: Dataset, corpus: Corpus) -> Mapping[str, obje
 
 def _settings(dataset: Dataset, other: Dataset) -> Table:
     """Flatten the settings of the stages that both have."""
-    tables = {stage: record.origin.settings for stage, record in dataset.stages.items() if stage in other.stages}
+    recorded = {stage: record.origin.settings for stage, record in dataset.stages.items() if stage in other.stages}
+    tables = {stage: first_values(stage, table) | flatten(table) for stage, table in recorded.items()}
     return flatten(tables | {"train": dataset.train, "task": dataset.task, "skip_missing": dataset.skip_missing})
 
 
