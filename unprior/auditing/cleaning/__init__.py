@@ -1,0 +1,1 @@
+"""`clean`: a benchmark without what can be guessed."""
