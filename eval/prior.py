@@ -2,17 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 
 import numpy as np
 
 from unprior.eval.answers import normaliser, trim
-from unprior.eval.text import tokenise
+from unprior.eval.inversion import most_lacking
+from unprior.eval.nouns import concept
+from unprior.eval.text import words
 from unprior.store.questions import Questions
 
-USUAL_SHARE = 0.02
 
-
-def _counts(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, Counter[str]]:
+def counts_by(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, Counter[str]]:
     counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for (key, value), count in Counter(zip(keys, values, strict=True)).items():
         counts[key][value] = count
@@ -21,16 +22,7 @@ def _counts(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, C
 
 def commonest(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, str]:
     """Each key's most frequent value; a tie goes to the first in alphabetical order."""
-    return {key: max(sorted(counter), key=counter.__getitem__) for key, counter in _counts(keys, values).items()}
-
-
-def rarest_usual(keys: Iterable[Hashable], values: Iterable[str]) -> dict[Hashable, str]:
-    """Each key's least frequent value among the usual ones: its commonest, and any with `USUAL_SHARE` of its rows."""
-    found = {}
-    for key, counter in _counts(keys, values).items():
-        least = min(USUAL_SHARE * counter.total(), max(counter.values()))
-        found[key] = min((count, value) for value, count in counter.items() if count >= least)[1]
-    return found
+    return {key: max(sorted(counter), key=counter.__getitem__) for key, counter in counts_by(keys, values).items()}
 
 
 def spellings(questions: Questions) -> dict[Hashable, str]:
@@ -44,38 +36,48 @@ def spellings(questions: Questions) -> dict[Hashable, str]:
 
 
 def token_texts(questions: Questions) -> list[str]:
-    tokens = {text: " ".join(tokenise(text)) for text in set(questions.question.tolist())}
+    tokens = {text: " ".join(words(text)) for text in set(questions.question.tolist())}
     return [tokens[text] for text in questions.question.tolist()]
 
 
 class Prior:
     """The commonest training answer for the same text, else for the same question type, else overall."""
 
-    def __init__(self, train: Questions) -> None:
+    def __init__(self, train: Questions, by_concept: bool = False) -> None:
+        """With `by_concept`, what a question counts stands for its type, since all begin with "how many"."""
+        self.train, self._by_concept = train, by_concept
         spelling, normalise = spellings(train), normaliser(train)
-        answers = [spelling[normalise(answer)] for answer in train.answer.tolist()]
-        self._by_text = commonest(token_texts(train), answers)
-        self._by_type = commonest(train.question_type.tolist(), answers)
-        self._overall = commonest([None] * len(answers), answers)[None]
-        self._inverted = rarest_usual(train.question_type.tolist(), answers)
-        self._inverted_overall = rarest_usual([None] * len(answers), answers)[None]
+        self._answers = [spelling[normalise(answer)] for answer in train.answer.tolist()]
+        self._by_type = commonest(self._types(train), self._answers)
+        self._overall = commonest([None] * len(train), self._answers)[None]
+
+    def _types(self, questions: Questions) -> list[str]:
+        if self._by_concept:
+            return [concept(text) for text in questions.question.tolist()]
+        return questions.question_type.tolist()
+
+    @cached_property
+    def _by_text(self) -> dict[Hashable, str]:
+        return commonest(token_texts(self.train), self._answers)
 
     def floor(self, name: str, questions: Questions) -> list[str]:
-        """The `prior` and `inverted_prior` of Teney et al. 2020, which go by the question's type alone.
+        """Answer by the question's type alone, as Teney et al. 2020 do: with its `prior`, or its `inverted_prior`.
 
         `text_prior` goes by its whole text, where training has that.
         """
         if name == "text_prior":
             return self.answers(questions)
-        by_type, overall = (
-            (self._by_type, self._overall) if name == "prior" else (self._inverted, self._inverted_overall)
-        )
-        return [by_type.get(kind, overall) for kind in questions.question_type.tolist()]
+        by_type, unseen = self._by_type, self._overall
+        if name == "inverted_prior":
+            by_type = most_lacking(counts_by(self._types(self.train), self._answers))
+            if not self._by_concept:  # a concept that training never names lacks the commonest count most
+                unseen = most_lacking({None: Counter(self._answers)})[None]
+        return [by_type.get(kind, unseen) for kind in self._types(questions)]
 
     def answers(self, questions: Questions) -> list[str]:
         return [
             self._by_text.get(text, self._by_type.get(kind, self._overall))
-            for text, kind in zip(token_texts(questions), questions.question_type.tolist(), strict=True)
+            for text, kind in zip(token_texts(questions), self._types(questions), strict=True)
         ]
 
     def is_right(self, questions: Questions) -> np.ndarray:

@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from statistics import mean, stdev
 from typing import Any
 
-FLOORS = {"prior": "prior", "inverted_prior": "inverted prior", "text_prior": "prior by text"}
+FLOORS = {
+    "prior": "prior",
+    "inverted_prior": "inverted prior",
+    "text_prior": "prior by text",
+    "count_boxes": "named boxes",
+}
 """The keys of a run's metrics that need no training, and their names in a table."""
 OPTIMISTIC = "test at its best epoch (optimistic)"
 
@@ -40,8 +45,8 @@ def spread(values: Sequence[float]) -> str:
 
 def results_table(rows: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[list[str]]:
     """A header; the floors; and a row for each label, from the metrics of its seeds, all on one dataset."""
-    first = next((metrics for runs in rows.values() for metrics in runs), {})
-    floors = [(label, "-", [figures({"test": first[key]})]) for key, label in FLOORS.items() if first.get(key)]
+    known = {key: metrics[key] for runs in rows.values() for metrics in runs for key in FLOORS if metrics.get(key)}
+    floors = [(label, "-", [figures({"test": known[key]})]) for key, label in FLOORS.items() if key in known]
     trained = [(label, str(len(runs)), list(map(figures, runs))) for label, runs in rows.items()]
     columns = list(dict.fromkeys(name for _, _, found in trained for one in found for name in one))
     return [["", "seeds", *columns]] + [
