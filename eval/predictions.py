@@ -23,6 +23,8 @@ class Predictions:
     """(questions, most regions): attention or, for SCN, each region's part of the count; 0 for padding."""
     value: np.ndarray | None = None
     """A regressor's raw output."""
+    counted: np.ndarray | None = None
+    """(questions,): True where `region_scores` are parts of a count, for a model that says."""
 
     def answers(self, vocabulary: list[str]) -> list[str]:
         return [vocabulary[index] for index in self.top[:, 0].tolist()]

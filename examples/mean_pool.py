@@ -26,6 +26,6 @@ class MeanPool(Model):
     def forward(self, images: Images, questions: Texts) -> Output:
         question = self.encoder(questions)
         mixed = self.mix(self.region(images.regions) * question[:, None])
-        weights = images.mask / images.mask.sum(dim=1, keepdim=True)  # DDG's positive image is a narrower mask
+        weights = images.mask / images.mask.sum(dim=1, keepdim=True).clamp(min=1)  # an image may have no region
         joint = (weights[..., None] * mixed).sum(dim=1)
         return Output(self.classifier(joint), region_scores=weights, question=question, joint=joint)

@@ -1,12 +1,14 @@
-"""Batches: what models and methods are given."""
+"""Batches: what models and methods are given. `collate` builds them."""
 
+from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from unprior.train.columns import PARAPHRASE, QUESTION, REGION_ORDER, SENTENCE
 from unprior.train.vocabulary import PADDING
 
 
@@ -17,25 +19,39 @@ class Images:
     boxes: Tensor
     """(batch, regions, 4): x1, y1, x2, y2, from 0 to 1."""
     mask: Tensor
-    """(batch, regions): False for padding."""
+    """(batch, regions): False for padding and for hidden regions. An image with no region is False throughout."""
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """By `stage.column`: (batch, regions, ...) for a region's column, and (batch, ...) for an image's.
+
+    `features.label` is each region's row of the model's labels, or -1, and `features.score` the detector's confidence.
+    """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Texts:
     tokens: Tensor
-    """(batch, MAX_TOKENS); for a list of texts, (batch, texts, MAX_TOKENS), where an absent text is all padding."""
-    ids: Tensor | None = None
+    """(batch, max_tokens); for a list of texts, (batch, texts, max_tokens), where an absent text is all padding."""
+    ids: Tensor | None
     """(batch,): the question ids."""
-    vectors: Tensor | None = None
-    """(batch, width): the column `sentences.vector`."""
-    text: list[Any] | None = None
+    text: list[Any] | None
     """As it was written. The questions have it where the model reads `questions.question`."""
-    columns: Mapping[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, Any]
     """The columns that the model reads, each a tensor, `Texts`, or a list of labels."""
 
-    def __post_init__(self) -> None:
-        _fill(self, "vectors", self.columns.get("sentences.vector"))
-        _fill(self, "text", getattr(self.columns.get("questions.question"), "text", None))
+    def __init__(
+        self,
+        tokens: Tensor,
+        ids: Tensor | None = None,
+        vectors: Tensor | None = None,
+        text: list[Any] | None = None,
+        columns: Mapping[str, Any] | None = None,
+    ) -> None:
+        _set(self, tokens=tokens, ids=ids, text=text, columns=_with(columns, {SENTENCE: vectors}))
+
+    @property
+    def vectors(self) -> Tensor | None:
+        """(batch, width): the column `sentences.vector`."""
+        return self.columns.get(SENTENCE)
 
     @property
     def lengths(self) -> Tensor:
@@ -44,27 +60,18 @@ class Texts:
     def take(self, rows: Tensor) -> Self:
         return type(self)(**{name: _taken(values, rows) for name, values in vars(self).items()})
 
-    def join(self, other: Self) -> Self:
-        """These questions, and then `other`, their rewordings, which keep their ids and columns."""
-        twice = self.take(torch.arange(len(self.tokens), device=self.tokens.device).repeat(2))
-        text = self.text and self.text + (other.text or self.text)
-        return replace(twice, tokens=torch.cat([self.tokens, other.tokens]), text=text)
+    def join(self, other: "Texts") -> Self:
+        """Append `other`, these questions' rewordings. A rewording keeps its question's id, and any column it lacks."""
+        reworded = {**self.columns, **other.columns, QUESTION: Texts(other.tokens, text=other.text)}
+        return type(self)(
+            torch.cat([self.tokens, other.tokens]),
+            _joined(self.ids, self.ids),
+            text=_joined(self.text, other.text),
+            columns={name: _joined(values, reworded[name]) for name, values in self.columns.items()},
+        )
 
 
-def _fill(record: object, name: str, value: object) -> None:
-    if value is not None and getattr(record, name) is None:
-        object.__setattr__(record, name, value)
-
-
-def _taken(values: Any, rows: Tensor) -> Any:
-    if isinstance(values, Mapping):
-        return {name: _taken(one, rows) for name, one in values.items()}
-    if isinstance(values, list):
-        return [values[row] for row in rows.tolist()]
-    return values.take(rows) if isinstance(values, Texts) else None if values is None else values[rows]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Batch:
     images: Images
     questions: Texts
@@ -74,17 +81,72 @@ class Batch:
     """(batch, answers): the soft targets."""
     answer: Tensor
     """(batch,): the paper's x, or -1."""
-    paraphrases: Texts | None = None
-    """The column `paraphrases.paraphrase`."""
-    ranking: Tensor | None = None
-    """(batch, regions): the column `regions.regions`, best first, padded with -1."""
-    index: Tensor | None = None
+    index: Tensor | None
     """(batch,): each sample's row among the training examples."""
-    votes: Tensor | None = None
+    votes: Tensor | None
     """(batch, answers): how many annotators gave each answer."""
-    columns: Mapping[str, Any] = field(default_factory=dict)
-    """The columns that the model and the method read, by `stage.column`."""
+    columns: Mapping[str, Any]
+    """By `stage.column`: those that the method reads and, behind them, those of `questions`."""
+    is_added: Tensor | None
+    """(batch,): True for an added sample, and False for a question of the dataset."""
 
-    def __post_init__(self) -> None:
-        _fill(self, "paraphrases", self.columns.get("paraphrases.paraphrase"))
-        _fill(self, "ranking", self.columns.get("regions.regions"))
+    def __init__(
+        self,
+        images: Images,
+        questions: Texts,
+        image_ids: Tensor,
+        targets: Tensor,
+        answer: Tensor,
+        paraphrases: Texts | None = None,
+        ranking: Tensor | None = None,
+        index: Tensor | None = None,
+        votes: Tensor | None = None,
+        columns: Mapping[str, Any] | None = None,
+        is_added: Tensor | None = None,
+    ) -> None:
+        given = _with(columns, {PARAPHRASE: paraphrases, REGION_ORDER: ranking})
+        of_method = {name: values for name, values in given.items() if name not in questions.columns}
+        _set(self, images=images, questions=questions, columns=ChainMap(of_method, dict(questions.columns)))
+        _set(self, image_ids=image_ids, targets=targets, answer=answer, index=index, votes=votes, is_added=is_added)
+
+    @property
+    def paraphrases(self) -> Texts | None:
+        """The column `paraphrases.paraphrase`."""
+        return self.columns.get(PARAPHRASE)
+
+    @property
+    def ranking(self) -> Tensor | None:
+        """(batch, regions): the column `regions.regions`, best first, padded with -1."""
+        return self.columns.get(REGION_ORDER)
+
+
+def _set(record: object, **fields: object) -> None:
+    for name, value in fields.items():
+        object.__setattr__(record, name, value)
+
+
+def _with(columns: Mapping[str, Any] | None, short: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to `columns` those that were given by their short names."""
+    return {**(columns or {}), **{name: values for name, values in short.items() if values is not None}}
+
+
+def _taken(values: Any, rows: Tensor) -> Any:
+    if values is None:
+        return None
+    if isinstance(values, Texts):
+        return values.take(rows)
+    if isinstance(values, Mapping):
+        return {name: _taken(column, rows) for name, column in values.items()}
+    if isinstance(values, list):
+        return [values[row] for row in rows.tolist()]
+    return values[rows]
+
+
+def _joined(first: Any, second: Any) -> Any:
+    if first is None:
+        return None
+    if isinstance(first, Texts):
+        return first.join(second)
+    if isinstance(first, list):
+        return first + (second or first)
+    return torch.cat([first, second])

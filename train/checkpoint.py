@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from unprior.eval.vqa import Metrics
-from unprior.train.predictor import load_tensors, save_tensors, tensor_checksum
+from unprior.store.runs import RESUME_FILE
 from unprior.train.step import Step
+from unprior.train.tensor_files import load_tensors, save_tensors, tensor_checksum
 from unprior.userio.errors import Damaged
 from unprior.userio.files import digest
-
-RESUME_FILE = "resume.safetensors"
 
 
 class Epoch(msgspec.Struct, frozen=True):
@@ -27,7 +26,7 @@ class Epoch(msgspec.Struct, frozen=True):
 
 
 def chosen(history: list[Epoch]) -> Epoch:
-    """The epoch with the best rating and, among equals, the latest."""
+    """Pick the epoch with the best rating and, among equals, the latest."""
     return max(history, key=lambda epoch: (epoch.rating or 0, epoch.epoch))
 
 
@@ -36,9 +35,8 @@ def _as_tensor(value: object) -> Tensor:
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> Tensor:
-    return _as_tensor(
-        digest({name: [list(one.shape), str(one.dtype), tensor_checksum(one)] for name, one in tensors.items()})
-    )
+    described = {name: [list(part.shape), str(part.dtype), tensor_checksum(part)] for name, part in tensors.items()}
+    return _as_tensor(digest(described))
 
 
 class Checkpoint:
@@ -57,7 +55,8 @@ class Checkpoint:
             return
         parts: dict[str, dict[str, Tensor]] = {}
         tensors = load_tensors(self._path)
-        if (saved := tensors.pop("json/checksum", None)) is not None and not saved.equal(_checksum(tensors)):
+        saved = tensors.pop("json/checksum", None)
+        if saved is not None and not saved.equal(_checksum(tensors)):
             raise Damaged(f"{self._path} is damaged. Remove it to train from the start.")
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
@@ -79,8 +78,12 @@ class Checkpoint:
         parts = {
             "json": {"history": _as_tensor(self.history), "scaler": _as_tensor(self._scaler.state_dict())},
             "best": self.best,
-            "current": {name: one for name, one in self._trained.state_dict().items() if name not in self._frozen},
+            "current": {
+                name: weight for name, weight in self._trained.state_dict().items() if name not in self._frozen
+            },
             **{f"adam.{index}": values for index, values in self._optimiser.state_dict()["state"].items()},
         }
-        tensors = {f"{part}/{name}": one.detach().cpu() for part, named in parts.items() for name, one in named.items()}
+        tensors = {
+            f"{part}/{name}": tensor.detach().cpu() for part, named in parts.items() for name, tensor in named.items()
+        }
         save_tensors(self._path, tensors | {"json/checksum": _checksum(tensors)})

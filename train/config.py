@@ -6,7 +6,9 @@ from typing import Any
 
 import msgspec
 
+from unprior.store.stage_names import QUESTIONS, SPLIT
 from unprior.train.catalogue import TASKS, component
+from unprior.train.columns import stage_of
 from unprior.train.plugins import imported_plugins, is_plugin
 from unprior.train.settings import ComponentSettings, LoopSettings
 from unprior.train.targets import AnswerSettings
@@ -44,23 +46,37 @@ class Config:
 
     def code(self) -> dict[str, str]:
         """What stands for the code of its model and method. A first revision goes without saying, as in format 1."""
-        model, method = component(self.task, "model", self.model), component(self.task, "method", self.method)
-        return {kind: one.revision for kind, one in {"model": model, "method": method}.items() if one.revision != "1"}
+        revisions = {
+            "model": component(self.task, "model", self.model).revision,
+            "method": component(self.task, "method", self.method).revision,
+        }
+        return {kind: revision for kind, revision in revisions.items() if revision != "1"}
 
 
 def stages_of(reads: Iterable[str]) -> list[str]:
     """The stages to open for those stages and columns."""
-    return list(dict.fromkeys(("questions", "split", *(name.partition(".")[0] for name in reads))))
+    return list(dict.fromkeys((QUESTIONS, SPLIT, *map(stage_of, reads))))
 
 
-def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = True) -> None:
-    """A key of another model or method is allowed, and has no effect: one table serves them all."""
-    models, methods = TASKS[task].models, TASKS[task].methods
+def _keys(task: str, with_torch: bool) -> set[str]:
+    """Collect the keys of all the task's models and methods; without torch, only of those with shared settings."""
+    components = (*TASKS[task].models.values(), *TASKS[task].methods.values())
     kinds: list[object] = [LoopSettings, TASKS[task].answers]
-    kinds += [one.settings for one in (*models.values(), *methods.values())]
-    kinds += [getattr(own, "Settings", None) for own in imported_plugins.values()]
-    known = {key for kind in kinds for key in getattr(kind, "__struct_fields__", ())} | {"method"}
-    known |= {"model", *models} if top else set()
+    kinds += [part.settings if with_torch else part.shared_settings for part in components]
+    kinds += [getattr(plugin, "Settings", None) for plugin in imported_plugins.values()]
+    return {key for kind in kinds for key in getattr(kind, "__struct_fields__", ())} | {"method"}
+
+
+def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = True) -> bool:
+    """Refuse an unknown key, and tell whether knowing them all took torch.
+
+    A key of another model or method is allowed, and has no effect: one table serves them all.
+    """
+    models = TASKS[task].models
+    names = {"model", *models} if top else set()
+    keys = {key for key in table if not is_plugin(key)} - names
+    took_torch = not keys <= _keys(task, with_torch=False)
+    known = _keys(task, took_torch) | names
     for key, value in table.items():
         if key not in known and not is_plugin(key):
             raise UserError(f"Unknown setting {where}.{key}. {suggest(key, known)}")
@@ -68,7 +84,8 @@ def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = Tru
             if not isinstance(value, dict):
                 raise UserError(f"Bad setting {where}.{key}: expected a table of that model's settings.")
             if key in models or key in imported_plugins:
-                _check_keys(task, value, f"{where}.{key}", top=False)
+                took_torch |= _check_keys(task, value, f"{where}.{key}", top=False)
+    return took_torch
 
 
 def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Config:
@@ -88,13 +105,15 @@ def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Conf
     def part(kind: type[S]) -> S:
         return parse_settings({key: table[key] for key in kind.__struct_fields__ if key in table}, kind, where)
 
-    parts = (
-        part(LoopSettings),
-        part(TASKS[task].answers),
-        part(of_model.settings),
-        part(of_method.settings),
+    config = Config(
+        task,
+        model,
+        method,
+        loop=part(LoopSettings),
+        answers=part(TASKS[task].answers),
+        model_settings=part(of_model.settings),
+        method_settings=part(of_method.settings),
     )
-    config = Config(task, model, method, *parts)
     try:
         config.stages()
     except ValueError as error:
@@ -103,8 +122,16 @@ def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Conf
 
 
 def check(task: str, table: Mapping[str, Any]) -> None:
-    """Raise if a `[train]` table is wrong for any model or method."""
-    resolve(task, table)
-    for model in TASKS[task].models:
-        for method in TASKS[task].methods:
-            resolve(task, table, {"model": model, "method": method})
+    """Raise if a `[train]` table is wrong for any model or method.
+
+    One with settings of its own is loaded, and torch with it, only if the table has a key that no other knows.
+    """
+    has_torch = _check_keys(task, table, "train")
+    models = [table.get("model", next(iter(TASKS[task].models))), *TASKS[task].models]
+    for model in models:
+        of_model = table.get(model, {}) if isinstance(model, str) else {}
+        named = of_model.get("method", table.get("method", next(iter(TASKS[task].methods))))
+        for method in (named, *TASKS[task].methods):
+            pair = component(task, "model", model), component(task, "method", method)
+            if has_torch or all(part.shared_settings for part in pair):
+                resolve(task, table, {"model": model, "method": method})

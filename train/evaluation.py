@@ -1,14 +1,16 @@
 """Evaluating a run: from its saved predictions where it has them, which needs no torch."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from unprior.eval.official import write_results
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import SCORERS
 from unprior.eval.vqa import Metrics
+from unprior.store import stage_names
 from unprior.store.artifacts import Record
-from unprior.store.card import read_card
+from unprior.store.card import Card, read_card
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.overlap import overlap
@@ -22,15 +24,30 @@ from unprior.userio.files import write_json
 from unprior.userio.progress import progress, say
 from unprior.userio.settings import Table
 
+_OF_EVERY_RUN = (stage_names.QUESTIONS, stage_names.SPLIT)
+_INCIDENTAL_TO_FEATURES = {"photos", "boxes", "bad_rows", "precision"}
+
 
 def write_split_results(
     run: Path, split: str, predictions: Predictions, vocabulary: list[str], questions: Questions | None = None
 ) -> Path:
     path = run / f"results_{split}.json"
-    write_results(
-        path, questions.ids() if questions else predictions.question_id.tolist(), predictions.answers(vocabulary)
-    )
+    ids = questions.ids() if questions else predictions.question_id.tolist()
+    write_results(path, ids, predictions.answers(vocabulary))
     return path
+
+
+def save_predictions(run: Path, name: str, predictions: Predictions, swapped: Predictions | None) -> None:
+    """Save a split's predictions and those with another image, of which only the answers matter."""
+    predictions.save(Predictions.path(run, name))
+    if swapped:
+        replace(swapped, region_scores=None, counted=None).save(Predictions.path(run, f"{name}_swapped"))
+
+
+def scored(card: Card, questions: Questions, predictions: Predictions | None) -> Metrics | None:
+    if predictions is None or not questions.has_answers:
+        return None
+    return SCORERS[card.task](questions).metrics(predictions.answers(card.answers), predictions.value)
 
 
 def evaluate(
@@ -38,51 +55,86 @@ def evaluate(
 ) -> tuple[Path, Metrics | None]:
     """Write the results file of a split, and score it if it has answers.
 
-    By default that is on the run's own versions. With `dataset`, the files carry its name, beside the run's own.
+    By default that is on the run's own versions. With `dataset`, the files carry its `ref`, beside the run's own.
     """
-    record, name = read_finished_run(run), f"{dataset.name}_{split}" if dataset else split
-    if dataset is None and (saved := Predictions.path(run, split)).exists():
+    record, card = read_finished_run(run), read_card(run)
+    name = f"{dataset.ref}_{split}" if dataset else split
+    saved, swapped = Predictions.path(run, split), None
+    if dataset is None and saved.exists():
         predictions = Predictions.load(saved)
-        questions = Questions.read(store.open(record.stages["questions"]).path)
+        questions = Questions.read(store.open(record.stages[stage_names.QUESTIONS]).path)
         questions = questions.take(rows_of(predictions.question_id, questions.question_id))
     else:
-        questions, predictions = _predict(store, run, record, split, dataset)
+        questions, predictions, swapped = _predict(store, run, record, split, dataset)
     warn_of_overlap(store, record, questions)
-    vocabulary = read_card(run).answers
-    path, answers = write_split_results(run, name, predictions, vocabulary, questions), predictions.answers(vocabulary)
-    metrics = SCORERS[record.task](questions).metrics(answers, predictions.value) if questions.has_answers else None
+    path = write_split_results(run, name, predictions, card.answers, questions)
+    metrics = scored(card, questions, predictions)
     if dataset:
-        predictions.save(Predictions.path(run, name))
-        versions = {stage: one.version for stage, one in dataset.stages.items()}
-        described = {"dataset": dataset.name, "split": split, "stages": versions, "metrics": metrics}
-        write_json(run / f"metrics_{name}.json", described)
+        save_predictions(run, name, predictions, swapped)
+        versions = {stage: built.version for stage, built in dataset.stages.items()}
+        described = {"dataset": dataset.ref, "split": split, "stages": versions, "metrics": metrics}
+        write_json(run / f"metrics_{name}.json", described | {"swapped": scored(card, questions, swapped)})
     return path, metrics
 
 
 def warn_of_overlap(store: Store, record: RunRecord, questions: Questions) -> None:
-    if all(store.has(record.stages[stage]) for stage in stages_of(())):  # a run may come without its store
-        own = store.corpus({stage: record.stages[stage] for stage in stages_of(())})
-        shared = overlap(own.questions.take(own.rows("train", *["val"] * record.settings["use_val"])), questions)
-        if shared.images:
-            say(
-                f"Warning: the run trained on {shared.images:,} of these {len(set(questions.image_id.tolist())):,} "
-                f"images, going by their names, and on {shared.questions:,} of these {len(questions):,} questions."
-            )
+    records = {stage: record.stages[stage] for stage in _OF_EVERY_RUN}
+    if not all(map(store.has, records.values())):  # a run may come without its store
+        return
+    corpus = store.corpus(records)
+    trained = corpus.rows("train", "val") if record.settings["use_val"] else corpus.rows("train")
+    shared = overlap(corpus.questions.take(trained), questions)
+    if shared.images:
+        say(
+            f"Warning: the run trained on {shared.images:,} of these {len(set(questions.image_id.tolist())):,} "
+            f"images, going by their names, and on {shared.questions:,} of these {len(questions):,} questions."
+        )
 
 
-def _check_features(own: Table, other: Table, name: str) -> None:
-    """Of imported features, only the width is known."""
-    if "photos" in own and "photos" in other:
-        keys = sorted((own.keys() | other.keys()) - {"photos", "bad_rows", "precision"})
-        if changed := [
-            f"{key} is {other.get(key)}, not {own.get(key)}" for key in keys if own.get(key) != other.get(key)
-        ]:
+def _is_encoded_here(settings: Table) -> bool:
+    return "photos" in settings or "boxes" in settings
+
+
+def _check_features(trained: Table, other: Table, name: str) -> None:
+    """Raise if two datasets' features were made differently. Of imported features, only the width is known."""
+    if _is_encoded_here(trained) and _is_encoded_here(other):
+        keys = sorted((trained.keys() | other.keys()) - _INCIDENTAL_TO_FEATURES)
+        changed = [key for key in keys if trained.get(key) != other.get(key)]
+        if changed:
+            listed = "; ".join(f"{key} is {other.get(key)}, not {trained.get(key)}" for key in changed)
             raise UserError(
-                f"The features of {name!r} were made with other settings than the run's: {'; '.join(changed)}.\n"
+                f"The features of {name!r} were made with other settings than the run's: {listed}.\n"
                 "Build that dataset with the run's [features]."
             )
-    elif "photos" in own or "photos" in other:
+    elif _is_encoded_here(trained) or _is_encoded_here(other):
         say("Warning: one side's features are imported, so nothing shows that the same encoder made both.")
+
+
+def _same_stages_of(dataset: Dataset, record: RunRecord, trained: Mapping[str, Record]) -> dict[str, Record]:
+    """Find another dataset's versions of the stages that a model reads, and check that they mean the same."""
+    if dataset.task != record.task:
+        raise UserError(f"The run is a {record.task} run, and {dataset.name!r} is a {dataset.task} dataset.")
+    stages = dataset.require(dataset.with_coverage(list(trained)), f"evaluating {record.model}")
+    for stage in trained.keys() - set(_OF_EVERY_RUN):
+        ours, theirs = trained[stage].origin.settings, stages[stage].origin.settings
+        if stage == stage_names.FEATURES:
+            _check_features(ours, theirs, dataset.name)
+        elif ours != theirs:
+            raise UserError(
+                f"The {stage} of {dataset.name!r} come from another encoder or other settings than the run's."
+            )
+    # Its word vectors serve for the words that the run never met, if they lie in the same space.
+    for stage in {stage_names.VECTORS, stage_names.SKIPTHOUGHT} & record.stages.keys() & dataset.stages.keys():
+        if _share_a_space(record.stages[stage], dataset.stages[stage]):
+            stages[stage] = dataset.stages[stage]
+    return stages
+
+
+def _share_a_space(first: Record, second: Record) -> bool:
+    """Tell whether two tables give a word the same vector. Format 2 centred an encoder's on each dataset."""
+    settings = first.origin.settings
+    is_centred_on_itself = "encoder" in settings and "space" not in settings
+    return first.version == second.version or (settings == second.origin.settings and not is_centred_on_itself)
 
 
 def open_for_prediction(
@@ -92,37 +144,33 @@ def open_for_prediction(
     dataset: Dataset | None = None,
     more: Mapping[str, Record] | None = None,
 ) -> Corpus:
-    """What a trained model reads of each question: from the run's own versions, or from `dataset`."""
+    """Open what a trained model reads of each question: the run's own versions, or those of `dataset`."""
+    read = stages_of(reads)
     stages = {
-        stage: one
-        for stage, one in record.stages.items()
-        if stage in (*stages_of(()), "features")
-        or (stage in stages_of(reads) and one.declared.columns and not one.declared.training_only)
+        stage: built
+        for stage, built in record.stages.items()
+        if stage in (*_OF_EVERY_RUN, stage_names.FEATURES)
+        or (stage in read and built.declared.columns and not built.declared.training_only)
     }
     if dataset:
-        if dataset.task != record.task:
-            raise UserError(f"The run is a {record.task} run, and {dataset.name!r} is a {dataset.task} dataset.")
-        own, stages = stages, dataset.require(dataset.with_coverage(list(stages)), f"evaluating {record.model}")
-        if "features" in own:
-            _check_features(own["features"].origin.settings, stages["features"].origin.settings, dataset.name)
-        for stage in own.keys() - {*stages_of(()), "features"}:
-            if stages[stage].origin.settings != own[stage].origin.settings:
-                raise UserError(
-                    f"The {stage} of {dataset.name!r} come from another encoder or other settings than the run's."
-                )
+        stages = _same_stages_of(dataset, record, stages)
     return store.corpus({**stages, **(more or {})}, (dataset or record).skip_missing, thorough=True)
 
 
 def _predict(
     store: Store, run: Path, record: RunRecord, split: str, dataset: Dataset | None
-) -> tuple[Questions, Predictions]:
-    from unprior.train.examples import Examples
+) -> tuple[Questions, Predictions, Predictions | None]:
+    """Return the split's questions, the predictions and, on another dataset, those with another image."""
+    from unprior.train.answerer import CorpusAnswerer
     from unprior.train.predictor import Predictor
 
     predictor = Predictor.load(run)
     corpus = open_for_prediction(store, record, predictor.reads, dataset)
-    if not len(rows := corpus.rows(split)):
+    questions = corpus.questions.take(corpus.rows(split))
+    if not len(questions):
         raise UserError(f"The {split} split has no questions. Choose another with --split.")
-    examples = Examples(corpus, rows, predictor.card.words, reads=predictor.reads)
-    with progress("eval", len(examples)) as advance:
-        return examples.questions, predictor.predict(examples, record.settings["batch_size"], advance)
+    swaps = dataset is not None and questions.has_answers
+    with progress("eval", 2 * len(questions) if swaps else len(questions)) as advance:
+        answerer = CorpusAnswerer(predictor, corpus, batch_size=record.settings["batch_size"], advance=advance)
+        answerer.learn_words(questions.question.tolist())
+        return questions, answerer.predict(questions), answerer.with_another_image(questions) if swaps else None

@@ -1,22 +1,22 @@
 """Gathering images from the memory-mapped features, and moving arrays to the device ahead of the step."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unprior.store.features import Features
-from unprior.train.batches import Images
+from unprior.store.features import Features, Regions
+from unprior.train.collate import TOKENS, Arrays, Tensors
 
-Arrays = dict[str, np.ndarray]
-Tensors = dict[str, Any]
-"""Tensors; text stays on the host, in its arrays."""
 T = TypeVar("T")
 R = TypeVar("R")
+
+BLANK = -1
+"""The row of a blank image: its regions and boxes are zeros, and it has no labels."""
 
 _BATCHES_AHEAD = 2
 _ROOM_FOR_THE_STEP = 8 << 30
@@ -24,20 +24,23 @@ _ROWS_IN_A_COPY = 1 << 15
 
 
 def staged(arrays: Arrays, device: torch.device) -> Tensors:
-    """Host tensors; for a GPU, in pinned memory, from which a copy does not make the host wait."""
+    """Turn arrays into host tensors; for a GPU, in pinned memory, from which a copy does not make the host wait."""
     tensors = {name: torch.from_numpy(values) for name, values in arrays.items() if values.dtype != object}
     if device.type == "cuda":
         with torch.cuda.device(device):  # a new thread would otherwise open the first GPU too
-            tensors = {name: one.pin_memory() for name, one in tensors.items()}
+            tensors = {name: tensor.pin_memory() for name, tensor in tensors.items()}
     return arrays | tensors
 
 
 def sent(tensors: Tensors, device: torch.device) -> Tensors:
-    return {name: one.to(device, non_blocking=True) if torch.is_tensor(one) else one for name, one in tensors.items()}
+    return {
+        name: values.to(device, non_blocking=True) if torch.is_tensor(values) else values
+        for name, values in tensors.items()
+    }
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, in a thread that keeps a few results ready."""
+    """Map, in a thread that keeps a few results ready."""
     with ThreadPoolExecutor(1) as pool:
         ready: deque[Future[R]] = deque()
         for item in items:
@@ -48,14 +51,52 @@ def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield ready.popleft().result()
 
 
-class ImageSource:
-    """Batches of images: `gather` works on the host, and `assemble` on the device."""
+class NewImages:
+    """Images that are in no store, laid out as `Features` are."""
 
-    def __init__(self, features: Features | None, fixed_shape: bool = False) -> None:
-        """A batch is padded to the most regions among its images or, with `fixed_shape`, among all images."""
+    def __init__(self, images: Sequence[Regions], width: int) -> None:
+        self.width = width
+        self.counts = np.array([len(image.features) for image in images], dtype=np.int64)
+        self.offsets = np.concatenate([[0], self.counts.cumsum()])
+        self.sizes = np.array([image.size for image in images]).reshape(-1, 2)
+        self.boxes = np.concatenate([np.empty((0, 4)), *(image.boxes for image in images)], dtype=np.float32)
+        self.features = np.concatenate([np.empty((0, width)), *(image.features for image in images)], dtype=np.float16)
+
+
+def _spread(key: str, values: np.ndarray, is_real: np.ndarray) -> np.ndarray:
+    """Put `values` where `is_real` is true, and padding elsewhere."""
+    padding: object = 0
+    if values.dtype == object:
+        padding = ""
+    elif values.dtype.kind == "i" and not key.endswith(TOKENS):
+        padding = -1
+    spread = np.full((*is_real.shape, *values.shape[1:]), padding, dtype=values.dtype)
+    spread[is_real] = values
+    return spread
+
+
+class ImageSource:
+    """Batches of images: `gather` works on the host, and `with_regions` on the device."""
+
+    def __init__(
+        self,
+        features: Features | NewImages | None,
+        fixed_shape: bool = False,
+        *,
+        of_images: Arrays | None = None,
+        of_regions: Arrays | None = None,
+        blank_regions: int = 0,
+    ) -> None:
+        """A batch is padded to the most regions among its images or, with `fixed_shape`, among all images.
+
+        `of_images` and `of_regions` are columns, under their keys. A blank image has `blank_regions`, else the median.
+        """
         self.features, self._fixed_shape = features, fixed_shape
-        self._is_ragged = features is not None and features.counts.min() != features.counts.max()
+        self._of_images, self._of_regions = of_images or {}, of_regions or {}
         self._resident: Tensor | None = None
+        counts = features.counts if features else np.empty(0, dtype=np.int64)
+        self._counts = np.append(counts, max(1, blank_regions or median_regions(counts)))  # BLANK is the last row
+        self.most_regions = int(self._counts.max()) if features else 0
 
     def keep_on(self, device: torch.device) -> bool:
         """Copy all the features to the device, if they fit beside a step. Returns whether they did."""
@@ -64,29 +105,41 @@ class ImageSource:
         values = self.features.features
         if device.type == "cuda" and values.nbytes + _ROOM_FOR_THE_STEP > torch.cuda.mem_get_info(device)[0]:
             return False
-        self._resident = torch.empty(values.shape, dtype=torch.float16, device=device)
-        for start in range(0, len(values), _ROWS_IN_A_COPY):
-            self._resident[start : start + _ROWS_IN_A_COPY] = torch.tensor(values[start : start + _ROWS_IN_A_COPY])
+        self._resident = torch.zeros((len(values) + 1, self.features.width), dtype=torch.float16, device=device)
+        for start in range(0, len(values), _ROWS_IN_A_COPY):  # the last row stays zeros, for the padding
+            part = values[start : start + _ROWS_IN_A_COPY]
+            self._resident[start : start + len(part)] = torch.tensor(part)
         return True
 
-    def gather(self, rows: np.ndarray) -> Arrays:
-        if (features := self.features) is None:
+    def gather(self, rows: np.ndarray, hidden: np.ndarray | None = None) -> Arrays:
+        """`hidden`, padded with -1, lists regions of each image that become padding."""
+        features = self.features
+        if features is None:
             empty = np.empty((len(rows), 0, 4), dtype=np.float32)
             return {"regions": empty[..., :0], "boxes": empty, "mask": np.empty((len(rows), 0), dtype=bool)}
-        counts = features.counts[rows]
-        steps = np.arange((features.counts if self._fixed_shape else counts).max())
-        mask = steps < counts[:, None]
-        positions = features.offsets[rows, None] + steps * mask
-        sizes = np.tile(features.sizes[rows].clip(min=1), 2)[:, None].astype(np.float32)
-        arrays = {"mask": mask, "boxes": (features.boxes.take(positions, axis=0) / sizes).clip(0, 1) * mask[..., None]}
+        counts, is_shown = self._counts[rows], rows != BLANK
+        mask = np.arange(self.most_regions if self._fixed_shape else max(1, counts.max())) < counts[:, None]
+        if hidden is not None:
+            mask[np.nonzero(hidden >= 0)[0], hidden[hidden >= 0]] = False
+        is_real = mask & is_shown[:, None]
+        samples, steps = np.nonzero(is_real)
+        positions = features.offsets[rows[samples]] + steps
+        sizes = np.tile(features.sizes[rows[samples]].clip(min=1), 2).astype(np.float32)
+        values = {"boxes": (features.boxes.take(positions, axis=0) / sizes).clip(0, 1)}
+        values |= {key: column[positions] for key, column in self._of_regions.items()}
         if self._resident is None:
-            return arrays | {"regions": features.features.take(positions, axis=0)}
-        return arrays | {"positions": positions}
+            values["regions"] = features.features.take(positions, axis=0)
+        else:
+            values["positions"] = positions
+        arrays = {key: _spread(key, part, is_real) for key, part in values.items()}
+        arrays |= {key: _spread(key, column[rows[is_shown]], is_shown) for key, column in self._of_images.items()}
+        return arrays | {"mask": mask}
 
-    def assemble(self, tensors: Tensors) -> Images:
-        """float16 crosses to the device, and is widened there."""
+    def with_regions(self, tensors: Tensors) -> Tensors:
+        """Widen the regions, which cross to the device as float16, or look them up there."""
         regions = tensors["regions"] if self._resident is None else self._resident[tensors["positions"]]
-        regions = regions.float()
-        if self._is_ragged:
-            regions *= tensors["mask"][..., None]
-        return Images(regions, tensors["boxes"], tensors["mask"])
+        return tensors | {"regions": regions.float()}
+
+
+def median_regions(counts: np.ndarray) -> int:
+    return int(np.median(counts)) if len(counts) else 0

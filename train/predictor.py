@@ -1,61 +1,39 @@
 """A model with its vocabularies: saved, loaded, and asked."""
 
-import hashlib
-import os
-import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 import msgspec
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import pad
 
 from unprior.eval.predictions import Predictions
 from unprior.store.card import CARD_FILE, Card, Sizes, read_card
-from unprior.store.features import Features
+from unprior.store.columns import Column
+from unprior.store.corpus import Corpus
+from unprior.store.features import Features, Regions
 from unprior.train.batches import Images, Texts
 from unprior.train.catalogue import component
+from unprior.train.collate import collate_inputs, column_arrays
 from unprior.train.devices import choose_device, choose_dtype
 from unprior.train.examples import Examples
+from unprior.train.gathering import BLANK, sent, staged
+from unprior.train.image_columns import image_source, new_image_source
 from unprior.train.methods.base import Head
-from unprior.train.models.base import Model, Output
-from unprior.userio.errors import Damaged, UserError, examples
-from unprior.userio.files import replacing, write_json
+from unprior.train.models.base import Model, Output, Pretrained
+from unprior.train.tensor_files import load_tensors, save_tensors, tensor_checksum
+from unprior.train.vocabulary import encode
+from unprior.userio.errors import UserError, examples
+from unprior.userio.files import write_json
 from unprior.userio.settings import Table, parse_settings
 
 WEIGHTS_FILE = "weights.safetensors"
 TOP_ANSWERS = 5
 _HEAD = "method/"
-
-
-def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    with replacing(path) as temporary:
-        temporary.touch()
-        mode = temporary.stat().st_mode
-        try:
-            save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, temporary)
-        except SafetensorError as error:  # which wraps the system's error, such as a full disk
-            if code := re.search(r"os error (\d+)", str(error)):
-                raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
-            raise
-        temporary.chmod(mode)  # safetensors leaves a file that only its owner can read
-
-
-def tensor_checksum(tensor: Tensor) -> str:
-    return hashlib.sha256(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data).hexdigest()
-
-
-def load_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(path)
-    except SafetensorError as error:
-        raise Damaged(f"{path} is damaged: {error}.") from None
 
 
 class Predictor:
@@ -66,8 +44,9 @@ class Predictor:
         self.dtype = choose_dtype(precision, self.device)
         settings = parse_settings(card.settings, chosen.settings, "train")
         self.reads = settings.reads(1)
-        torch.manual_seed(card.seed)
+        torch.default_generator.manual_seed(card.seed)  # it is built on the CPU, so a GPU's generator is left alone
         self.model: Model = chosen.load()(settings, card.sizes)
+        self.model.labels = card.labels
         self.model.to(self.device)
         self.head: Head | None = None
         if card.head:
@@ -104,14 +83,14 @@ class Predictor:
 
     def weights(self) -> dict[str, Tensor]:
         """All that is saved."""
-        own = {name: one for name, one in self.model.state_dict().items() if name not in self.card.frozen}
-        return own | (self.head.state_dict(prefix=_HEAD) if self.head else {})
+        trained = {name: weight for name, weight in self.model.state_dict().items() if name not in self.card.frozen}
+        return trained | (self.head.state_dict(prefix=_HEAD) if self.head else {})
 
     def restore(self, weights: Mapping[str, Tensor]) -> None:
-        own, weights = self.model.state_dict(), dict(weights)
+        built, weights = self.model.state_dict(), dict(weights)
         if self.head:
             self.head.load_state_dict({name: weights.pop(_HEAD + name) for name in self.head.state_dict()})
-        self.model.load_state_dict({name: own[name] for name in self.card.frozen} | weights)
+        self.model.load_state_dict({name: built[name] for name in self.card.frozen} | weights)
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD_FILE, self.card)
@@ -122,7 +101,8 @@ class Predictor:
 
     def check(self, features: Features | None) -> None:
         """Raise if the model cannot work on those features."""
-        if features and (width := self.card.sizes.region_width):
+        width = self.card.sizes.region_width
+        if features and width:
             if features.width != width:
                 raise UserError(f"The model was trained on features {width} wide, and these are {features.width} wide.")
             if self.model.needs_boxes and not features.has_boxes:
@@ -130,6 +110,39 @@ class Predictor:
                     f"{self.card.model} needs boxes, and these features were imported from a layout that has none. "
                     "Import a layout with boxes, or extract features from the photos."
                 )
+
+    @torch.no_grad()
+    def add_words(self, vectors: Mapping[str, np.ndarray]) -> None:
+        """Teach the model words that it has not met, by their vectors. One that cannot use them stays as it is."""
+        new = sorted(vectors.keys() - set(self.card.words))
+        if not new or not self.model.takes_new_words:
+            return
+        table = torch.from_numpy(np.stack([vectors[word] for word in new])).float().to(self.device)
+        for module in self.model.modules():
+            if isinstance(module, Pretrained):
+                module.add_words(table)
+        self.card = msgspec.structs.replace(self.card, words=[*self.card.words, *new])
+
+    def examples(self, corpus: Corpus, rows: np.ndarray) -> Examples:
+        """Give those questions as this model reads them."""
+        self.check(corpus.features)
+        card = self.card
+        images = image_source(
+            corpus, self.reads, card.words, card.max_tokens, card.labels, blank_regions=card.sizes.regions
+        )
+        return Examples(corpus, rows, card.words, images, self.reads, card.max_tokens)
+
+    def collate(
+        self, images: Sequence[Regions | None], texts: Sequence[str], columns: Mapping[str, Column] | None = None
+    ) -> tuple[Images, Texts]:
+        """Build the input for questions and images that are in no store. None stands for a blank image."""
+        card = self.card
+        source = new_image_source([image for image in images if image is not None], card)
+        is_shown = np.array([image is not None for image in images])
+        arrays = source.gather(np.where(is_shown, is_shown.cumsum() - 1, BLANK))
+        arrays |= {"tokens": encode(texts, card.words, card.max_tokens), "ids": np.zeros(len(texts), dtype=np.int64)}
+        arrays |= column_arrays(columns or {}, card.words, card.max_tokens)
+        return collate_inputs(source.with_regions(sent(staged(arrays, self.device), self.device)))
 
     @torch.no_grad()
     def output(self, images: Images, questions: Texts) -> Output:
@@ -141,8 +154,7 @@ class Predictor:
         self, examples: Examples, batch_size: int = 256, advance: Callable[[int], None] = lambda _: None
     ) -> Predictions:
         """The results stay on the device until the end, so that the host does not wait for each batch."""
-        self.check(features := examples.features)
-        most_regions = int(features.counts.max()) if features else 0
+        self.check(examples.features)
         batches = np.split(np.arange(len(examples)), range(batch_size, len(examples), batch_size))
         parts: dict[str, list[Tensor]] = defaultdict(list)
         for images, questions in examples.stream_inputs(batches, self.device):
@@ -151,8 +163,11 @@ class Predictor:
             best = logits.topk(min(TOP_ANSWERS, logits.shape[1]), dim=1).indices
             parts["top"].append(best.int())
             parts["probability"].append(logits.softmax(dim=1).gather(1, best))
-            if (scores := output.region_scores) is not None:
-                parts["region_scores"].append(pad(scores.float(), (0, most_regions - scores.shape[1])))
+            if output.region_scores is not None:
+                padding = examples.images.most_regions - output.region_scores.shape[1]
+                parts["region_scores"].append(pad(output.region_scores.float(), (0, padding)))
+            if output.counted is not None:
+                parts["counted"].append(output.counted)
             if output.value is not None:
                 parts["value"].append(output.value.float())
             advance(len(logits))

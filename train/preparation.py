@@ -7,23 +7,30 @@ import numpy as np
 import torch
 
 from unprior.eval.prior import Prior
+from unprior.store import stage_names
 from unprior.store.card import Card, Sizes
 from unprior.store.corpus import Corpus
+from unprior.store.samples import ADDED
 from unprior.train.catalogue import component
+from unprior.train.columns import LABEL
 from unprior.train.config import Config
 from unprior.train.devices import choose_device
 from unprior.train.examples import Examples, TrainingExamples
-from unprior.train.gathering import ImageSource
+from unprior.train.gathering import median_regions
+from unprior.train.image_columns import column_widths, image_labels, image_source
 from unprior.train.methods.base import Method
 from unprior.train.models.base import Pretrained, Start
 from unprior.train.predictor import Predictor
 from unprior.train.processes import Processes
-from unprior.train.vocabulary import choose_words
+from unprior.train.settings import LoopSettings
+from unprior.train.vocabulary import choose_words, count_cut
 from unprior.userio.errors import UserError
 from unprior.userio.files import FORMAT
 from unprior.userio.progress import say
 
 LOW_COVERAGE = 80
+MOST_CUT = 0.05
+"""The share of questions that may be cut short without a warning."""
 
 
 @dataclass(frozen=True)
@@ -39,88 +46,158 @@ class Training:
 
 
 def prepare(corpus: Corpus, config: Config, processes: Processes | None = None) -> Training:
+    """Build a fresh model and its examples. With `train.samples`, the corpus's added samples are among those."""
     processes = processes or Processes()
     device = processes.device(config.loop.device)
     config = config.on(choose_device(device).type, processes.size)
     settings = config.loop
+    if settings.samples:
+        corpus = corpus.with_samples()
     rows = corpus.rows("train", "val") if settings.use_val else corpus.rows("train")
-    if len(rows) < (fewest := 2 * processes.size):
+    fewest = 2 * processes.size
+    if len(rows) < fewest:
         raise UserError(f"Training needs at least {fewest} questions, and the train split has {len(rows)}.")
     if settings.batch_size < fewest:
         raise UserError(f"The {processes.size} processes share a batch, so batch_size must be at least {fewest}.")
-    whole = corpus.questions.take(rows)
-    answers = config.answers.vocabulary(whole)
 
-    words, vectors, word_width = choose_words(corpus, rows, config.reads(), answers)
-    reads = config.model_settings.reads(settings.epochs)
-    columns = corpus.columns(reads, rows[:1])
-    widths = {name: column.values.shape[1] for name, column in columns.items() if column.kind.is_list}
-    region_width = corpus.features.width if corpus.features else 0
-    sentences = corpus.artifacts.get("sentences") or corpus.artifacts.get("skipthought")
-    sizes = Sizes(
-        len(words), word_width, region_width, len(answers), sentences.statistics["width"] if sentences else 0, widths
+    predictor = _fresh_predictor(corpus, rows, config, device)
+    card, reads = predictor.card, config.model_settings.reads(settings.epochs)
+    images = image_source(
+        corpus,
+        config.reads(),
+        card.words,
+        card.max_tokens,
+        card.labels,
+        fixed_shape=bool(settings.compiles or settings.replay),
     )
-    card = Card(
-        FORMAT, config.task, config.model, config.model_settings.as_table(), sizes, words, answers, settings.seed
-    )
-    predictor = Predictor(card, device, settings.number_format)
-    predictor.check(corpus.features)
-    built = predictor.frozen()
-    with torch.no_grad():
-        for module in predictor.model.modules():
-            if isinstance(module, Pretrained):
-                module.start_from(Start(corpus, rows, words, vectors, settings.seed, answers))
-    # What `start_from` took from the data is saved even if it is frozen: predicting needs only the run's folder.
-    predictor.card = msgspec.structs.replace(card, frozen=dict(sorted(built.items() & predictor.frozen().items())))
-
-    if settings.fraction < 1:
-        drawn = np.random.default_rng(settings.seed).permutation(rows)
-        rows = np.sort(drawn[: max(fewest, round(settings.fraction * len(rows)))])
-    targets = config.answers.encode(corpus.questions.take(rows), answers)
-    images = ImageSource(corpus.features, fixed_shape=bool(settings.compiles or settings.replay))
     if settings.is_resident and corpus.features:
         say("The features stay on the device." if images.keep_on(predictor.device) else "The features stream.")
+    trained = _trained_rows(corpus, rows, settings, fewest)
     examples = TrainingExamples(
-        corpus, rows, words, targets, len(answers), images, reads, config.method_settings.reads(settings.epochs)
+        corpus,
+        trained,
+        card.words,
+        targets=config.answers.encode(corpus.questions.take(trained), card.answers),
+        answers=len(card.answers),
+        images=images,
+        reads=reads,
+        method_reads=config.method_settings.reads(settings.epochs),
+        max_tokens=card.max_tokens,
     )
-    method = component(config.task, "method", config.method).load()(config.method_settings, predictor.model)
-    output = predictor.output(*examples.inputs(np.arange(2), predictor.device))
-    if method.head_kind:
-        sizes = msgspec.structs.replace(
-            sizes, question_width=0 if output.question is None else output.question.shape[1]
-        )
-        method.head = predictor.add_head((config.method, config.method_settings.as_table()), sizes)
-    with predictor.autocast():
-        method.setup(examples, output)
+    val_rows = rows[:0] if settings.use_val else corpus.rows("val")
     training = Training(
         config,
         predictor,
-        method.to(predictor.device),
-        Prior(whole),
+        _fresh_method(config, predictor, examples),
+        Prior(corpus.questions.take(rows)),
         train=examples,
-        val=Examples(corpus, rows[:0] if settings.use_val else corpus.rows("val"), words, images, reads),
-        test=Examples(corpus, corpus.rows("test"), words, images, reads),
+        val=Examples(corpus, val_rows, card.words, images, reads, card.max_tokens),
+        test=Examples(corpus, corpus.rows("test"), card.words, images, reads, card.max_tokens),
         processes=processes,
     )
     _describe(training)
+    _warn(training)
     return training
+
+
+def _fresh_predictor(corpus: Corpus, rows: np.ndarray, config: Config, device: str) -> Predictor:
+    settings, features = config.loop, corpus.features
+    with_samples = np.concatenate([rows, corpus.rows(ADDED)])
+    answers = config.answers.vocabulary(corpus.questions.take(with_samples))
+    words, vectors, word_width = choose_words(corpus, with_samples, config.reads(), answers, settings.max_tokens)
+    reads = config.model_settings.reads(settings.epochs)
+    columns = corpus.columns(reads, rows[:1])
+    widths = {name: column.values.shape[1] for name, column in columns.items() if column.kind.is_list}
+    sentences = corpus.artifacts.get(stage_names.SENTENCES) or corpus.artifacts.get(stage_names.SKIPTHOUGHT)
+    sizes = Sizes(
+        words=len(words),
+        word_width=word_width,
+        region_width=features.width if features else 0,
+        answers=len(answers),
+        sentence_width=sentences.statistics["width"] if sentences else 0,
+        columns=widths | column_widths(corpus, reads),
+        regions=median_regions(features.counts[np.unique(corpus.image_rows[rows])]) if features else 0,
+    )
+    card = Card(
+        format=FORMAT,
+        task=config.task,
+        model=config.model,
+        settings=config.model_settings.as_table(),
+        sizes=sizes,
+        words=words,
+        answers=answers,
+        seed=settings.seed,
+        labels=image_labels(corpus, reads),
+        max_tokens=settings.max_tokens,
+    )
+    predictor = Predictor(card, device, settings.number_format)
+    predictor.check(features)
+    built = predictor.frozen()
+    start = Start(corpus, rows, words, vectors, settings.seed, answers, labels=card.labels.get(LABEL, ()))
+    with torch.no_grad():
+        for module in predictor.model.modules():
+            if isinstance(module, Pretrained):
+                module.start_from(start)
+    # What `start_from` took from the data is saved even if it is frozen: predicting needs only the run's folder.
+    predictor.card = msgspec.structs.replace(card, frozen=dict(sorted(built.items() & predictor.frozen().items())))
+    return predictor
+
+
+def _trained_rows(corpus: Corpus, rows: np.ndarray, settings: LoopSettings, fewest: int) -> np.ndarray:
+    """Draw `fraction` of the questions, and append their added samples and that share of those without a parent."""
+    added = corpus.rows(ADDED)
+    if settings.fraction < 1:
+        random = np.random.default_rng(settings.seed)
+        rows = np.sort(random.permutation(rows)[: max(fewest, round(settings.fraction * len(rows)))])
+        parents = corpus.parents[added]
+        added = added[np.where(parents >= 0, np.isin(parents, rows), random.random(len(added)) < settings.fraction)]
+    return np.concatenate([rows, added])
+
+
+def _fresh_method(config: Config, predictor: Predictor, examples: TrainingExamples) -> Method:
+    method = component(config.task, "method", config.method).load()(config.method_settings, predictor.model)
+    output = predictor.output(*examples.inputs(np.arange(2), predictor.device))
+    if method.head_kind:
+        question_width = 0 if output.question is None else output.question.shape[1]
+        sizes = msgspec.structs.replace(predictor.card.sizes, question_width=question_width)
+        method.head = predictor.add_head((config.method, config.method_settings.as_table()), sizes)
+    with predictor.autocast():
+        method.setup(examples, output)
+    return method.to(predictor.device)
 
 
 def _describe(training: Training) -> None:
     config, predictor, card = training.config, training.predictor, training.predictor.card
     parameters = sum(parameter.numel() for parameter in predictor.model.parameters())
-    say(
-        f"{config.model}, {config.method}, seed {config.loop.seed}: {parameters:,} parameters on {predictor.device}"
-        f"{'' if predictor.dtype == torch.float32 else str(predictor.dtype).replace('torch.', ', in ')}; "
-        f"{len(training.train):,} questions, {len(card.words):,} words, {len(card.answers):,} answers"
-        + (f"; encoder = {card.settings['encoder']}" if "encoder" in card.settings else ""),
-        is_detail=True,
-    )
-    loop = config.loop
-    if (first := config.method_settings.negatives_from()) > loop.epochs:
+    place = str(predictor.device)
+    if predictor.dtype != torch.float32:
+        place += f", in {str(predictor.dtype).removeprefix('torch.')}"
+    added = int(training.train.is_added.sum())
+    data = f"{len(training.train) - added:,} questions"
+    if added:
+        data += f" and {added:,} added samples"
+    data += f", {len(card.words):,} words, {len(card.answers):,} answers"
+    if "encoder" in card.settings:
+        data += f"; encoder = {card.settings['encoder']}"
+    name = f"{config.model}, {config.method}, seed {config.loop.seed}"
+    say(f"{name}: {parameters:,} parameters on {place}; {data}", is_detail=True)
+
+
+def _warn(training: Training) -> None:
+    config, loop, card = training.config, training.config.loop, training.predictor.card
+    cut, longest = count_cut(training.train.questions.question.tolist(), loop.max_tokens)
+    if cut:
+        is_common = cut > MOST_CUT * len(training.train)
         say(
-            f"Warning: {config.method} never sees a negative: those begin in epoch {first}, of {loop.epochs}. "
-            "Lower positive_epochs."
+            f"{'Warning: ' if is_common else ''}{cut:,} of the {len(training.train):,} training questions are cut to "
+            f"{loop.max_tokens} words. The longest has {longest}; train.max_tokens sets how many are read.",
+            is_detail=not is_common,
+        )
+    first_negatives = config.method_settings.negatives_from()
+    if first_negatives > loop.epochs:
+        say(
+            f"Warning: {config.method} never sees a negative: those begin in epoch {first_negatives}, "
+            f"of {loop.epochs}. Lower positive_epochs."
         )
     if loop.warmup_epochs and loop.schedule == "steps" and loop.warmup[0] == loop.warmup[1]:
         say('Warning: warmup_epochs does nothing by itself. Set warmup too, such as [0.1, 1], or schedule = "cosine".')

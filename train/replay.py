@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from unprior.train.gathering import Tensors
+from unprior.train.collate import Tensors
 from unprior.train.models.base import Losses
 
 _WARM_UP = 2  # ordinary steps, in which the optimiser and the libraries set themselves up

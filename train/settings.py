@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from unprior.eval.text import MAX_TOKENS
 from unprior.userio.settings import Device, Natural, Positive, Seed, Settings, Weight
 
 _SMALLEST_BATCH = 16
@@ -39,6 +40,10 @@ class LoopSettings(Settings, frozen=True):
     log: tuple[Literal["tensorboard", "wandb"], ...] = ()
     use_val: bool = False
     fraction: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    samples: bool = True
+    """Also train on the samples that the dataset's stages have added."""
+    max_tokens: Positive = MAX_TOKENS
+    """How many of a question's words a model reads."""
     device: Device = "auto"
     fast: bool = False
     """The GPU path. It is the default for `precision`, `compile` and `resident`, which switch its parts."""
@@ -51,7 +56,19 @@ class LoopSettings(Settings, frozen=True):
     resident: bool | None = None
     """Keep the features on the device where they fit."""
 
-    added = ("optimizer", "weight_decay", "accumulate", "schedule", "patience", "min_batches", "watch", "log", "replay")
+    added = (
+        "optimizer",
+        "weight_decay",
+        "accumulate",
+        "schedule",
+        "patience",
+        "min_batches",
+        "watch",
+        "log",
+        "replay",
+        "samples",
+        "max_tokens",
+    )
 
     def __post_init__(self) -> None:
         if self.use_val and self.select != "last":

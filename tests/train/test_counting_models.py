@@ -41,7 +41,9 @@ def test_padding_and_neighbours_change_nothing(name):
     model, batch = build(name), make_batch()
     together = model(batch.images, batch.questions)
     for row, count in enumerate(batch.images.mask.sum(dim=1).tolist()):
-        image = Images(*(part[row : row + 1, :count] for part in vars(batch.images).values()))
+        image = Images(
+            *(part[row : row + 1, :count] for part in (batch.images.regions, batch.images.boxes, batch.images.mask))
+        )
         alone = model(image, batch.questions.take(torch.tensor([row])))
         torch.testing.assert_close(alone.logits[0], together.logits[row], atol=1e-4, rtol=1e-4)
     if together.region_scores is not None:

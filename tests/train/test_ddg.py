@@ -117,7 +117,7 @@ def test_negatives_alone_need_no_positives():
     table = {"positive_epochs": 0, "losses": {"weight": {"weight": 0}}}
     assert resolve("vqa", table).stages() == ["questions", "split", "features", "vectors"]
     model, method = build("updn", **table)
-    assert method(model, replace(make_batch(), paraphrases=None, ranking=None), 1).keys() == {"vqa", "neg"}
+    assert method(model, replace(make_batch(), columns={}), 1).keys() == {"vqa", "neg"}
 
 
 def test_updn_equals_its_equations_worked_for_one_sample():

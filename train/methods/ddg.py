@@ -12,7 +12,7 @@ from unprior.train.models.base import Losses, Model, View, soft_target_loss
 
 def answer_probability(logits: Tensor, answer: Tensor) -> Tensor:
     """p = softmax(z)[x]: (batch,), and 0 for a question that has no x."""
-    return logits.softmax(dim=1).gather(1, answer.clamp(min=0)[:, None]).squeeze(1) * (answer >= 0)
+    return torch.where(answer >= 0, logits.softmax(dim=1).gather(1, answer.clamp(min=0)[:, None]).squeeze(1), 0)
 
 
 def distillation_loss(ensemble: Tensor, original: Tensor) -> Tensor:
@@ -34,8 +34,8 @@ def negative_probabilities(logits: Tensor, batch: Batch, drawn: Tensor) -> tuple
     other_image = batch.image_ids[drawn] != batch.image_ids
     other_question = (batch.questions.tokens[drawn.argsort()] != batch.questions.tokens).any(dim=1)
     return (
-        answer_probability(logits.index_select(0, drawn), batch.answer) * other_image,
-        answer_probability(logits, batch.answer) * other_question,
+        torch.where(other_image, answer_probability(logits.index_select(0, drawn), batch.answer), 0),
+        torch.where(other_question, answer_probability(logits, batch.answer), 0),
     )
 
 
@@ -45,9 +45,10 @@ def weight_loss(positive: Tensor, negative: Tensor) -> Tensor:
 
 
 def positive_mask(ranking: Tensor, mask: Tensor, k: int) -> Tensor:
-    """The top k regions of each image. The ranking's padding, -1, lands in a first column that is cut off."""
+    """Keep the top k regions of each image, or all where it has no ranking, as an added sample may not."""
     chosen = torch.zeros(len(mask), mask.shape[1] + 1, dtype=torch.bool, device=mask.device)
-    return chosen.scatter_(1, ranking[:, :k] + 1, True)[:, 1:]
+    best = chosen.scatter_(1, ranking[:, :k] + 1, True)[:, 1:]  # the padding, -1, lands in a column that is cut off
+    return mask & (best | (ranking[:, :1] < 0))
 
 
 class Ddg(Method):
@@ -56,17 +57,17 @@ class Ddg(Method):
     def forward(self, model: Model, batch: Batch, epoch: int, permutation: Tensor | None = None) -> Losses:
         """Sample i's negative image is that of sample `permutation[i]`, whose negative question is then i's."""
         weights = self.settings.weights(epoch)
-        own = torch.arange(len(batch.answer), device=batch.answer.device)
-        drawn = torch.randperm(len(own), device=own.device) if permutation is None else permutation
+        in_order = torch.arange(len(batch.answer), device=batch.answer.device)
+        drawn = torch.randperm(len(in_order), device=in_order.device) if permutation is None else permutation
 
         # In the order in which the kinds update running statistics.
         mask, questions = batch.images.mask, batch.questions
-        views = {"original": View(own, mask)}
+        views = {"original": View(in_order, mask)}
         if NEED_POSITIVES & weights.keys():
             assert batch.paraphrases is not None and batch.ranking is not None
             questions = questions.join(batch.paraphrases)
-            views["positive question"] = View(own + len(own), mask)
-            views["positive image"] = View(own, positive_mask(batch.ranking, mask, self.settings.k))
+            views["positive question"] = View(in_order + len(in_order), mask)
+            views["positive image"] = View(in_order, positive_mask(batch.ranking, mask, self.settings.k))
         if NEED_NEGATIVES & weights.keys():
             # Permuting the questions, not the images, spares a copy of every region's projection.
             views["negative"] = View(drawn.argsort(), mask, kinds=2)

@@ -52,9 +52,11 @@ class Dvqa(Method):
         self.classifier = NormedLinear(width, examples.answers)
 
     def forward(self, model: Model, batch: Batch, epoch: int, permutation: Tensor | None = None) -> Losses:
-        own, mask = torch.arange(len(batch.answer), device=batch.answer.device), batch.images.mask
-        drawn = torch.randperm(len(own), device=own.device) if permutation is None else permutation
-        views = [View(own, mask), View(drawn.argsort(), mask, kinds=2)][: 1 + (epoch > self.settings.positive_epochs)]
+        in_order, mask = torch.arange(len(batch.answer), device=batch.answer.device), batch.images.mask
+        drawn = torch.randperm(len(in_order), device=in_order.device) if permutation is None else permutation
+        views = [View(in_order, mask)]
+        if epoch > self.settings.positive_epochs:
+            views.append(View(drawn.argsort(), mask, kinds=2))
         output, *negative = model.forward_views(batch.images, batch.questions, views)
         q, v, j = _parts(output, batch.images)
         (z_q, u_q), (z_v, u_v) = self.question(q), self.image(v)

@@ -16,13 +16,15 @@ from unprior.userio.errors import UserError
 
 
 def mean_targets(examples: TrainingExamples, kinds: np.ndarray) -> np.ndarray:
-    """b: the mean target of each kind of question, (kinds, answers)."""
-    classes = examples.targets.classes
+    """b: the mean target of each kind of question, (kinds, answers). Added samples have no part in it."""
+    is_real = ~examples.is_added
+    classes = examples.targets.classes[is_real]
     # Each annotator who gave an answer carries its whole target, so they share it here.
-    shares = examples.targets.values / agreeing(classes)
+    shares = examples.targets.values[is_real] / agreeing(classes)
     totals = np.zeros((kinds.max() + 1, examples.answers + 1))
-    np.add.at(totals, (kinds[:, None], classes + 1), shares)
-    return (totals[:, 1:] / np.bincount(kinds)[:, None]).astype(np.float32)
+    np.add.at(totals, (kinds[is_real, None], classes + 1), shares)
+    sizes = np.bincount(kinds[is_real], minlength=len(totals)).clip(min=1)
+    return (totals[:, 1:] / sizes[:, None]).astype(np.float32)
 
 
 class TypePrior(nn.Module):

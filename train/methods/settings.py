@@ -1,9 +1,10 @@
-"""The settings of the methods."""
+"""The methods' settings that planning reads without torch. A new method keeps its own in its file."""
 
 from typing import Annotated, Literal
 
 import msgspec
 
+from unprior.store.stage_names import PARAPHRASES, RANKING
 from unprior.train.settings import ComponentSettings
 from unprior.userio.settings import Natural, Positive, Settings, Weight
 
@@ -43,10 +44,10 @@ class DdgSettings(ComponentSettings, frozen=True):
         }
         weights = {}
         for name, defaults in paper.items():
-            own = getattr(self.losses, name)
+            given = getattr(self.losses, name)
             weight, first, last = (
                 default if value is None else value
-                for value, default in zip((own.weight, own.first, own.last), defaults, strict=True)
+                for value, default in zip((given.weight, given.first, given.last), defaults, strict=True)
             )
             if weight and first <= epoch <= last:
                 weights[name] = weight
@@ -56,14 +57,14 @@ class DdgSettings(ComponentSettings, frozen=True):
         schedule = [self.weights(epoch) for epoch in range(1, epochs + 1)]
         if {} in schedule:
             raise ValueError(f"every loss is switched off in epoch {schedule.index({}) + 1}")
-        return ("paraphrases", "regions") if any(NEED_POSITIVES & set(losses) for losses in schedule) else ()
+        return (PARAPHRASES, RANKING) if any(NEED_POSITIVES & set(losses) for losses in schedule) else ()
 
     def last_phase(self, epochs: int) -> int:
         return max(epoch for epoch in range(1, epochs + 1) if self.weights(epoch) != self.weights(epoch - 1))
 
     def negatives_from(self) -> int:
-        own = (self.losses.neg, self.losses.weight)
-        return min((one.first or self.positive_epochs + 1 for one in own if one.weight != 0), default=0)
+        losses = (self.losses.neg, self.losses.weight)
+        return min((loss.first or self.positive_epochs + 1 for loss in losses if loss.weight != 0), default=0)
 
 
 NEED_POSITIVES = {"ens", "dis", "weight"}

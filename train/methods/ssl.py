@@ -16,9 +16,9 @@ class Ssl(Method):
     def forward(self, model: Model, batch: Batch, epoch: int, permutation: Tensor | None = None) -> Losses:
         if epoch <= self.settings.positive_epochs:
             return super().forward(model, batch, epoch)
-        own, mask = torch.arange(len(batch.answer), device=batch.answer.device), batch.images.mask
-        drawn = torch.randperm(len(own), device=own.device) if permutation is None else permutation
-        views = [View(own, mask), View(drawn.argsort(), mask)]
+        in_order, mask = torch.arange(len(batch.answer), device=batch.answer.device), batch.images.mask
+        drawn = torch.randperm(len(in_order), device=in_order.device) if permutation is None else permutation
+        views = [View(in_order, mask), View(drawn.argsort(), mask)]
         original, negative = model.forward_views(batch.images, batch.questions, views)
         p, _ = negative_probabilities(negative.logits.float(), batch, drawn)
         return model.losses(original, batch) | {"neg": self.settings.negative_weight * p.mean()}

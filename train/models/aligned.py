@@ -9,14 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, normalize
+from torch.nn.functional import gelu, normalize, pad
 
 from unprior.eval.answers import normalise
 from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.models.base import Losses, Output, Pretrained, SharingModel, Start, View, vote_loss
 from unprior.train.models.encoders import recurrent
-from unprior.train.models.layers import as_computed, masked_softmax
+from unprior.train.models.layers import as_computed, masked_mean, masked_softmax
 from unprior.train.models.settings import AlignedSettings
 from unprior.train.vocabulary import PADDING
 from unprior.userio.errors import UserError
@@ -24,6 +24,15 @@ from unprior.userio.errors import UserError
 _IMAGES_TO_MEASURE = 2000
 _SIGNS = 4  # of a word's presence: see `presence`
 _POINTERS = 3  # weightings of the question's words: where to look, and two for what to check
+
+# These bring the terms to like sizes at the start of training. Stored weights depend on them.
+_TEXT_SCALE = 8  # of the words' and the sentence's vectors, whose length is 1
+_ANSWER_SCALE = 2  # of the answers' vectors, likewise
+_SIGN_SCALE = 1 / 2  # of the z-scores in `presence`
+_POINTED_WEIGHT = 1.5  # in attention: of the fit of the words that the first pointer picks
+_QUERY_WEIGHT = 1 / 16  # in attention: of the learned query, which is a sum over the regions' whole width
+_NAMED_WEIGHT = 4  # of the gate for an answer that the question names
+_FIRST_GATE = 0.25
 
 
 class SharedSpace(Pretrained):
@@ -36,6 +45,7 @@ class SharedSpace(Pretrained):
     word_spreads: Tensor
     answer_spreads: Tensor
     answer_of_word: Tensor
+    covariance: Tensor
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -51,6 +61,8 @@ class SharedSpace(Pretrained):
             self.register_buffer(f"{name}s", torch.zeros(count, width))
             self.register_buffer(f"{name}_spreads", torch.ones(count))
         self.register_buffer("answer_of_word", torch.zeros(sizes.words, dtype=torch.long))
+        self.register_buffer("covariance", torch.zeros(width, width))
+        self.register_load_state_dict_pre_hook(_allow_no_covariance)
 
     def forward(self, regions: Tensor) -> Tensor:
         """Regions in standard units. The first is the whole photo, whose vectors lie elsewhere than the cells'."""
@@ -61,7 +73,7 @@ class SharedSpace(Pretrained):
     def start_from(self, start: Start) -> None:
         features = start.corpus.features
         assert features is not None
-        images = np.unique(start.corpus.image_rows[start.rows])
+        images = np.unique(start.images_with_regions())
         images = images[:: 1 + len(images) // _IMAGES_TO_MEASURE]
         cells = np.random.default_rng(0).integers(1, features.counts[images, None].clip(min=2), (len(images), 3))
         rows = features.offsets[images, None] + np.insert(cells % features.counts[images, None], 0, 0, axis=1)
@@ -70,37 +82,64 @@ class SharedSpace(Pretrained):
             self.centres[kind] = part.mean(dim=(0, 1))
             self.scales[kind] = (part - self.centres[kind]).square().mean().sqrt().clamp(min=1e-6)
         standard = self(sample).flatten(0, 1)
-        covariance = standard.T @ standard / len(standard)
+        self.covariance[:] = standard.T @ standard / len(standard)
 
         answers, nothing = list(map(normalise, start.answers)), np.zeros(self.words.shape[1], dtype=np.float32)
         for names, vectors, spreads in (
             (start.words, self.words, self.word_spreads),
             (answers, self.answers, self.answer_spreads),
         ):
-            vectors[:] = normalize(torch.from_numpy(np.stack([start.vectors.get(one, nothing) for one in names])))
-            spreads[:] = (vectors @ covariance * vectors).sum(dim=1).clamp(min=1e-6).sqrt()
+            vectors[:] = normalize(torch.from_numpy(np.stack([start.vectors.get(name, nothing) for name in names])))
+            spreads[:] = self._spreads(vectors)
         number = {answer: row for row, answer in enumerate(answers, 1)}
         self.answer_of_word[:] = torch.tensor([number.get(word, 0) for word in start.words])
+
+    def _spreads(self, vectors: Tensor) -> Tensor:
+        return (vectors @ self.covariance * vectors).sum(dim=1).clamp(min=1e-6).sqrt()
+
+    def add_words(self, vectors: Tensor) -> None:
+        vectors = normalize(vectors)
+        spreads = self._spreads(vectors) if self.covariance.any() else self.word_spreads.median().expand(len(vectors))
+        self.words = torch.cat([self.words, vectors])
+        self.word_spreads = torch.cat([self.word_spreads, spreads])
+        self.answer_of_word = pad(self.answer_of_word, (0, len(vectors)))
+
+
+def _allow_no_covariance(space: SharedSpace, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Let a run of format 2 load, which has none. A new word then gets the known words' median spread."""
+    weights.setdefault(f"{prefix}covariance", space.covariance)
+
+
+class WordOffsets(Pretrained, nn.Embedding):
+    """What training adds to each word: nothing at first, and nothing for a word that it never met."""
+
+    def start_from(self, start: Start) -> None:
+        self.weight.zero_()
+
+    def add_words(self, vectors: Tensor) -> None:
+        self.weight = nn.Parameter(pad(self.weight, (0, 0, 0, len(vectors))))
+        self.num_embeddings += len(vectors)
 
 
 def presence(fit: Tensor, mask: Tensor) -> Tensor:
     """From each word's fit to each region: that to the whole photo, the best, the mean, and the mean of the good."""
-    shares = mask / mask.sum(dim=-1, keepdim=True)
-    best, good = fit.masked_fill(~mask, -torch.inf).amax(dim=-1), (fit.relu().square() * shares).sum(dim=-1).sqrt()
-    return torch.stack([fit[..., 0] * mask[..., 0], best, (fit * shares).sum(dim=-1), good], dim=-1) / 2
+    best = torch.where(mask.any(dim=-1), fit.masked_fill(~mask, -torch.inf).amax(dim=-1), 0)
+    good = masked_mean(fit.relu().square(), mask).sqrt()
+    whole = torch.where(mask[..., 0], fit[..., 0], 0)
+    return torch.stack([whole, best, masked_mean(fit, mask), good], dim=-1) * _SIGN_SCALE
 
 
 class Aligned(SharingModel):
+    takes_new_words = True
+
     def __init__(self, settings: AlignedSettings, sizes: Sizes) -> None:
         super().__init__()
         hidden, width, half = settings.hidden, sizes.region_width, max(settings.hidden // 2, 1)
         self.space, self.dropout = SharedSpace(sizes), nn.Dropout(settings.dropout)
-        self.word, self.own_word = nn.Linear(width, half), nn.Embedding(sizes.words, half)
+        self.word, self.own_word = nn.Linear(width, half), WordOffsets(sizes.words, half)
         self.reader = nn.GRU(half, half, batch_first=True, bidirectional=True)
-        self.pointers, self.question = (
-            nn.Linear(2 * half, _POINTERS),
-            nn.Linear(4 * half + sizes.sentence_width, hidden),
-        )
+        self.pointers = nn.Linear(2 * half, _POINTERS)
+        self.question = nn.Linear(4 * half + sizes.sentence_width, hidden)
         self.query, self.place = nn.Linear(hidden, width), nn.Linear(hidden, 8)
         self.sign, self.role = nn.Linear(_SIGNS, half), nn.Linear(2 * half, half)
         self.evidence = nn.Linear(2 * half + _POINTERS * _SIGNS, hidden)
@@ -109,33 +148,35 @@ class Aligned(SharingModel):
         self.mix = nn.Sequential(nn.LayerNorm(hidden), drop, nn.Linear(hidden, 2 * hidden), nn.GELU(), drop)
         self.classifier, self.gates = nn.Linear(2 * hidden, sizes.answers), nn.Linear(hidden, 3)
         self.meaning, self.answer = nn.Linear(2 * hidden, half), nn.Linear(width, half, bias=False)
-        nn.init.zeros_(self.own_word.weight)
-        nn.init.constant_(self.gates.bias, 0.25)
+        nn.init.constant_(self.gates.bias, _FIRST_GATE)
 
     def _read(self, questions: Texts) -> tuple[Tensor, Tensor, Tensor]:
         """Each word in its context, the pointers' weights on the words, and the whole question."""
         assert questions.vectors is not None
-        real = ((tokens := questions.tokens) != PADDING)[..., None]
-        words = self.dropout(self.word(8 * self.space.words[tokens]) + self.own_word(tokens))
+        tokens = questions.tokens
+        real = (tokens != PADDING)[..., None]
+        words = self.dropout(self.word(_TEXT_SCALE * self.space.words[tokens]) + self.own_word(tokens))
         states = recurrent(self.reader, words * real).float()
         pointers = masked_softmax(self.pointers(states).float().transpose(1, 2), real.transpose(1, 2))
         pooled = [states.masked_fill(~real, -1).amax(dim=1), (states * real).sum(dim=1) / real.sum(dim=1)]
-        return states, pointers, gelu(self.question(torch.cat([*pooled, self.dropout(8 * questions.vectors)], dim=1)))
+        sentence = self.dropout(_TEXT_SCALE * questions.vectors)
+        return states, pointers, gelu(self.question(torch.cat([*pooled, sentence], dim=1)))
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
         regions, read = as_computed(self.space(images.regions)), (questions.tokens, *self._read(questions))
         places = torch.cat([images.boxes, images.boxes.square()], dim=-1)
-        meanings = self.answer(2 * self.space.answers)
+        meanings = self.answer(_ANSWER_SCALE * self.space.answers)
         return [
-            self._answer(regions, places, view.mask, meanings, *(one[view.questions] for one in read)) for view in views
+            self._answer(regions, places, view.mask, meanings, *(part[view.questions] for part in read))
+            for view in views
         ]
 
     def _answer(self, regions: Tensor, places: Tensor, mask: Tensor, meanings: Tensor, *read: Tensor) -> Output:
         """regions: (batch, regions, width), in standard units; meanings: (answers, half); `read` is from `_read`."""
         tokens, states, pointers, question = read
         fit = (self.space.words[tokens] @ regions.transpose(1, 2)).float() / self.space.word_spreads[tokens, None]
-        learned = regions @ self.query(question)[..., None] / 16 + places @ self.place(question)[..., None]
-        attention = masked_softmax(1.5 * (pointers[:, :1] @ fit).squeeze(1) + learned.squeeze(-1), mask)
+        learned = regions @ self.query(question)[..., None] * _QUERY_WEIGHT + places @ self.place(question)[..., None]
+        attention = masked_softmax(_POINTED_WEIGHT * (pointers[:, :1] @ fit).squeeze(1) + learned.squeeze(-1), mask)
         attended, whole = (attention[:, None] @ regions).squeeze(1), regions[:, 0] * mask[:, :1]
 
         signs = presence(fit, mask[:, None])
@@ -150,7 +191,8 @@ class Aligned(SharingModel):
         logits = logits + (near * attended + wide * whole) @ self.space.answers.T / self.space.answer_spreads
         # An answer that the question names, as in "open or closed?". Other words land in a first column.
         is_named = logits.new_zeros(len(logits), 1 + logits.shape[1]).scatter(1, self.space.answer_of_word[tokens], 1.0)
-        return Output(logits + 4 * named * is_named[:, 1:], attention, question=question, joint=joint, image=attended)
+        logits = logits + _NAMED_WEIGHT * named * is_named[:, 1:]
+        return Output(logits, attention, question=question, joint=joint, image=attended)
 
     def losses(self, output: Output, batch: Batch) -> Losses:
         return {"vqa": vote_loss(output.logits, batch)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ class Output(NamedTuple):
     """(batch, width): the attended regions. With `fused`, `dvqa` takes it where a model has it."""
     fused: Tensor | None = None
     """(batch, width): `joint` before it is normalised."""
+    counted: Tensor | None = None
+    """(batch,): True where `region_scores` are parts of a count, and False where they are attention."""
 
 
 class Start(NamedTuple):
@@ -39,11 +42,18 @@ class Start(NamedTuple):
 
     corpus: Corpus
     rows: np.ndarray
-    """The training questions."""
+    """The training questions, without added samples."""
     words: Sequence[str]
     vectors: Mapping[str, np.ndarray]
     seed: int
     answers: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    """The names that the numbers of `features.label` stand for."""
+
+    def images_with_regions(self) -> np.ndarray:
+        """Give each training question's row among the features, leaving out images that have no region."""
+        features, images = self.corpus.features, self.corpus.image_rows[self.rows]
+        return images[features.counts[images] > 0] if features else images[:0]
 
 
 class Pretrained(nn.Module):
@@ -51,6 +61,9 @@ class Pretrained(nn.Module):
 
     def start_from(self, start: Start) -> None:
         raise NotImplementedError
+
+    def add_words(self, vectors: Tensor) -> None:
+        """Make room for further words, after training, if this part has a row for each. vectors: (words, width)."""
 
 
 class View(NamedTuple):
@@ -79,6 +92,10 @@ class Model(nn.Module):
     """A subclass is built from its settings and `Sizes`, and needs only `forward`."""
 
     needs_boxes = False
+    takes_new_words = False
+    """Whether each of its parts that has a row for every word is `Pretrained`, and has `add_words`."""
+    labels: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """For each column of labels, the names that its numbers stand for. It is set once the model is built."""
 
     def forward(self, images: Images, questions: Texts) -> Output:
         raise NotImplementedError
@@ -100,8 +117,8 @@ class SharingModel(Model):
     """A model that is written in terms of views: a plain pass is the case of one."""
 
     def forward(self, images: Images, questions: Texts) -> Output:
-        own = torch.arange(len(images.mask), device=images.mask.device)
-        return self.forward_views(images, questions, [View(own, images.mask)])[0]
+        in_order = torch.arange(len(images.mask), device=images.mask.device)
+        return self.forward_views(images, questions, [View(in_order, images.mask)])[0]
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
         raise NotImplementedError

@@ -12,6 +12,8 @@ from unprior.train.models.settings import BlindSettings
 
 
 class Blind(Calibrated):
+    takes_new_words = True
+
     def __init__(self, settings: BlindSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.encoder = RecurrentEncoder(nn.GRU, sizes, settings.hidden, settings.word_dropout)

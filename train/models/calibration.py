@@ -35,12 +35,13 @@ class Calibration(Pretrained):
             return
         normalise = normaliser(start.corpus.questions)
         counts = Counter(map(normalise, start.corpus.questions.answer[start.rows].tolist()))
-        self.base[:] = torch.tensor(
-            [(counts[normalise(one)] + 1) / (len(start.rows) + 2) for one in start.answers]
-        ).logit()
-        if features := start.corpus.features:
+        rates = [(counts[normalise(answer)] + 1) / (len(start.rows) + 2) for answer in start.answers]
+        self.base[:] = torch.tensor(rates).logit()
+        features = start.corpus.features
+        images = start.images_with_regions()
+        if features and len(images):
             random = np.random.default_rng(0)
-            images = random.choice(start.corpus.image_rows[start.rows], _REGIONS_TO_MEASURE)
+            images = random.choice(images, _REGIONS_TO_MEASURE)
             rows = np.sort(features.offsets[images] + random.integers(features.counts[images]))
             self.mean[:] = torch.from_numpy(features.features[rows].mean(axis=0, dtype=np.float32))
 

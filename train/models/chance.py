@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
@@ -14,11 +13,21 @@ from unprior.userio.errors import UserError
 _CERTAIN = 100.0
 
 
-def _mixed(values: np.ndarray) -> np.ndarray:
+def _shifted(values: Tensor, bits: int) -> Tensor:
+    """Shift to the right as if the 64-bit numbers had no sign."""
+    return (values >> bits) & ((1 << (64 - bits)) - 1)
+
+
+def _mixed(values: Tensor) -> Tensor:
     """SplitMix64's finaliser: a hash that turns consecutive numbers into unrelated ones."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1)):
+        values = (values ^ _shifted(values, shift)) * factor
     return values
+
+
+def _remainder(values: Tensor, divisor: Tensor) -> Tensor:
+    """Take the remainder as if the 64-bit numbers had no sign."""
+    return (2 * (_shifted(values, 1) % divisor) + (values & 1)) % divisor
 
 
 class RandomTrain(Model, Pretrained):
@@ -41,9 +50,10 @@ class RandomTrain(Model, Pretrained):
 
     def forward(self, images: Images, questions: Texts) -> Output:
         assert questions.ids is not None
-        ids, seed, ends = (one.cpu().numpy().view(np.uint64) for one in (questions.ids, self.seed, self.histogram))
-        drawn = np.searchsorted(ends.cumsum(), _mixed(ids + _mixed(seed)) % ends.sum(), side="right")
-        return Output(_CERTAIN * one_hot(torch.from_numpy(drawn), len(ends)).to(self.histogram.device))
+        ends = self.histogram.cumsum(dim=0)
+        place = _remainder(_mixed(questions.ids + _mixed(self.seed)), ends[-1])
+        drawn = torch.searchsorted(ends, place, right=True)
+        return Output(torch.where(drawn[:, None] == torch.arange(len(ends), device=ends.device), _CERTAIN, 0.0))
 
     def losses(self, output: Output, batch: Batch) -> Losses:
         """There is nothing to learn; the log shows the share of wrong draws."""

@@ -1,5 +1,7 @@
 """Counter (Zhang et al. 2018): an attention model with a counting part that removes duplicate boxes."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
@@ -9,7 +11,7 @@ from unprior.train.batches import Images, Texts
 from unprior.train.models.base import Output
 from unprior.train.models.boxes import intersection_over_union
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder
-from unprior.train.models.layers import masked_softmax
+from unprior.train.models.layers import masked_mean, masked_softmax
 from unprior.train.models.settings import CountingSettings
 
 BOXES = 10
@@ -32,6 +34,11 @@ class PiecewiseLinear(nn.Module):
         return (start + (position - piece) * rise).view_as(values)
 
 
+def _product(values: Tensor) -> Tensor:
+    """Multiply along the last axis. The gradient of torch's `prod` would make the host wait for a GPU."""
+    return reduce(torch.mul, values.unbind(dim=-1))
+
+
 class CountingPart(nn.Module):
     """`f[n]` is the paper's fₙ. Padding takes no part in any sum or mean."""
 
@@ -44,7 +51,7 @@ class CountingPart(nn.Module):
         f, both = self.f, a[:, :, None] * a[:, None]
         edges, x = f[1](both) * f[2](distance), f[4](both) * f[5](distance)
         similarity = f[3](1 - (a[:, :, None] - a[:, None]).abs())
-        similarity = similarity * f[3](1 - (x[:, :, None] - x[:, None]).abs()).prod(dim=-1)
+        similarity = similarity * _product(f[3](1 - (x[:, :, None] - x[:, None]).abs()))
         s = 1 / (similarity * mask[:, None]).sum(dim=2).clamp(min=1)
         squared = (edges * s[:, :, None] * s[:, None]).sum(dim=(1, 2)) + (s * f[1](a * a)).sum(dim=1)
         return (squared + 1e-12).sqrt()
@@ -58,8 +65,8 @@ class CountingPart(nn.Module):
         count = self.count(a, distance, mask).clamp(max=BOXES)
         one_hot = (1 - (count[:, None] - torch.arange(BOXES + 1, device=count.device)).abs()).relu()
         pairs = mask[:, :, None] & mask[:, None]
-        sure_of_a = ((self.f[6](a) - 0.5).abs() * mask).sum(dim=1) / mask.sum(dim=1)
-        sure_of_distance = ((self.f[7](distance) - 0.5).abs() * pairs).sum(dim=(1, 2)) / pairs.sum(dim=(1, 2))
+        sure_of_a = masked_mean((self.f[6](a) - 0.5).abs(), mask)
+        sure_of_distance = masked_mean((self.f[7](distance) - 0.5).abs(), pairs, dim=(1, 2))
         return one_hot * self.f[8](sure_of_a + sure_of_distance)[:, None]
 
 
@@ -69,6 +76,7 @@ def fuse(first: Tensor, second: Tensor) -> Tensor:
 
 class Counter(CountingModel):
     needs_boxes = True
+    takes_new_words = True
 
     def __init__(self, settings: CountingSettings, sizes: Sizes) -> None:
         super().__init__()

@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from unprior.store import stage_names
 from unprior.store.card import Sizes
 from unprior.train.batches import Texts
 from unprior.train.models.base import Pretrained, Start
@@ -42,6 +43,11 @@ class RecurrentEncoder(Pretrained):
             weight[rows] = known
         weight[: len(SPECIAL_WORDS)] = 0  # training rarely meets the unknown word, so it should say nothing
 
+    def add_words(self, vectors: Tensor) -> None:
+        weight = self.embedding.weight
+        self.embedding.weight = nn.Parameter(torch.cat([weight, vectors]), weight.requires_grad)
+        self.embedding.num_embeddings += len(vectors)
+
     @torch.compiler.disable  # the compiler does not trace recurrent layers; cuDNN runs them
     def forward(self, questions: Texts) -> Tensor:
         """On a CPU, skipping the padding saves more than half the work. On a GPU, fixed shapes matter more."""
@@ -66,8 +72,9 @@ class SkipThoughtEncoder(RecurrentEncoder):
 
     def start_from(self, start: Start) -> None:
         unknown = start.vectors.get(SKIPTHOUGHT_UNKNOWN, np.zeros(self.embedding.embedding_dim, dtype=np.float32))
-        self.embedding.weight[:] = torch.from_numpy(np.stack([start.vectors.get(one, unknown) for one in start.words]))
-        self.cell.load_state_dict(load_file(start.corpus.artifacts["skipthought"].path / SKIPTHOUGHT_GRU))
+        vectors = [start.vectors.get(word, unknown) for word in start.words]
+        self.embedding.weight[:] = torch.from_numpy(np.stack(vectors))
+        self.cell.load_state_dict(load_file(start.corpus.artifacts[stage_names.SKIPTHOUGHT].path / SKIPTHOUGHT_GRU))
 
 
 class StoredSentences(nn.Module):

@@ -46,8 +46,14 @@ def classifier(hidden: int, answers: int, dropout: float) -> nn.Sequential:
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    """A softmax over the last axis, in which padding gets exactly 0."""
-    return scores.masked_fill(~mask, -torch.inf).softmax(dim=-1)
+    """Take a softmax over the last axis, in which padding gets exactly 0, even where there is nothing else."""
+    weights = scores.masked_fill(~mask, torch.finfo(scores.dtype).min).softmax(dim=-1)
+    return torch.where(mask, weights, 0)
+
+
+def masked_mean(values: Tensor, mask: Tensor, dim: int | tuple[int, ...] = -1) -> Tensor:
+    """Average where `mask` is true; 0 where it never is."""
+    return torch.where(mask, values, 0).sum(dim=dim) / mask.sum(dim=dim).clamp(min=1)
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -67,4 +73,4 @@ def branch(inputs: int, width: int, answers: int) -> nn.Sequential:
 
 
 def mean_region(images: Images) -> Tensor:
-    return (images.regions * images.mask[..., None]).sum(dim=1) / images.mask.sum(dim=1, keepdim=True)
+    return masked_mean(images.regions, images.mask[..., None], dim=1)

@@ -28,6 +28,8 @@ class TuckerFusion(nn.Module):
 
 
 class Mutan(CountingModel):
+    takes_new_words = True
+
     def __init__(self, settings: CountingSettings, sizes: Sizes) -> None:
         super().__init__()
         inner = settings.scaled(700)

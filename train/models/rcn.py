@@ -54,6 +54,7 @@ class RelationNetwork(nn.Module):
 
 class Rcn(CountingModel):
     needs_boxes = True
+    takes_new_words = True
 
     def __init__(self, settings: CountingSettings, sizes: Sizes) -> None:
         super().__init__()

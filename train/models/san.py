@@ -32,6 +32,8 @@ class Hop(nn.Module):
 
 
 class San(Calibrated, SharingModel):
+    takes_new_words = True
+
     def __init__(self, settings: BackboneSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         hidden = settings.hidden

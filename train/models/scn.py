@@ -9,7 +9,7 @@ from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.models.base import Losses, Output
 from unprior.train.models.counting import CountingModel, question_encoder, regression
-from unprior.train.models.layers import binary_entropy
+from unprior.train.models.layers import binary_entropy, masked_mean
 from unprior.train.models.settings import ScnSettings
 
 
@@ -30,7 +30,7 @@ class MlbFusion(nn.Module):
 
 def entropy_loss(logits: Tensor, mask: Tensor) -> Tensor:
     """The mean binary entropy of the real regions' scores, in bits."""
-    return ((binary_entropy(logits) * mask).sum(dim=1) / mask.sum(dim=1)).mean() / math.log(2)
+    return masked_mean(binary_entropy(logits), mask).mean() / math.log(2)
 
 
 def count_logits(scores: Tensor, counts: int) -> Tensor:
@@ -44,6 +44,7 @@ def count_logits(scores: Tensor, counts: int) -> Tensor:
 
 class Scn(CountingModel):
     needs_boxes = True
+    takes_new_words = True
 
     def __init__(self, settings: ScnSettings, sizes: Sizes) -> None:
         super().__init__()
@@ -65,7 +66,8 @@ class Scn(CountingModel):
     def forward(self, images: Images, questions: Texts) -> Output:
         question = self.question(self.encoder(questions))[:, None]
         fused = self.fusion(self.region(images.regions) + self.box(images.boxes), question)
-        logits = self.score(self.attention(fused, src_key_padding_mask=~images.mask) * question).squeeze(-1).float()
+        ignored = ~images.mask & images.mask.any(dim=1, keepdim=True)  # attention to nothing at all is NaN
+        logits = self.score(self.attention(fused, src_key_padding_mask=ignored) * question).squeeze(-1).float()
         scores = logits.sigmoid() * images.mask
         output = (
             Output(count_logits(scores, self.counts))

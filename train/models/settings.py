@@ -1,7 +1,9 @@
-"""The settings of the models."""
+"""The settings that models share, and that planning reads without torch. A new model keeps its own in its file."""
 
 from typing import ClassVar, Literal
 
+from unprior.store.stage_names import FEATURES, VECTORS
+from unprior.train.columns import SENTENCE
 from unprior.train.settings import ComponentSettings
 from unprior.userio.settings import Positive, Share, Weight
 
@@ -10,7 +12,7 @@ class ModelSettings(ComponentSettings, frozen=True):
     """The base of a VQA model's settings, also of one's own."""
 
     def reads(self, epochs: int) -> tuple[str, ...]:
-        return ("features", "vectors")
+        return (FEATURES, VECTORS)
 
 
 class BackboneSettings(ModelSettings, frozen=True):
@@ -33,12 +35,12 @@ class AlignedSettings(ModelSettings, frozen=True):
     classifier_dropout: Share = 0.3
 
     def reads(self, epochs: int) -> tuple[str, ...]:
-        return ("features", "vectors", "sentences.vector")
+        return (FEATURES, VECTORS, SENTENCE)
 
 
 class BlindSettings(BackboneSettings, frozen=True):
     def reads(self, epochs: int) -> tuple[str, ...]:
-        return ("vectors",)
+        return (VECTORS,)
 
 
 class CountingSettings(ComponentSettings, frozen=True):
@@ -57,10 +59,12 @@ class CountingSettings(ComponentSettings, frozen=True):
         return max(2, round(size * self.hidden / self.paper_width))
 
     def text_stages(self) -> tuple[str, ...]:
-        return ("vectors",) * self.glove if self.encoder == "gru" else (self.encoder,)
+        if self.encoder != "gru":
+            return (self.encoder,)
+        return (VECTORS,) if self.glove else ()
 
     def reads(self, epochs: int) -> tuple[str, ...]:
-        return ("features", *self.text_stages())
+        return (FEATURES, *self.text_stages())
 
 
 class QuestionOnlySettings(CountingSettings, frozen=True):
@@ -70,7 +74,7 @@ class QuestionOnlySettings(CountingSettings, frozen=True):
 
 class ImageOnlySettings(CountingSettings, frozen=True):
     def reads(self, epochs: int) -> tuple[str, ...]:
-        return ("features",)
+        return (FEATURES,)
 
 
 class ScnSettings(CountingSettings, frozen=True):

@@ -19,6 +19,8 @@ def _classifier(inputs: int, settings: CountingSettings, sizes: Sizes) -> nn.Seq
 
 
 class QuestionOnly(CountingModel):
+    takes_new_words = True
+
     def __init__(self, settings: CountingSettings, sizes: Sizes) -> None:
         super().__init__()
         self.encoder = question_encoder(settings, sizes)
@@ -39,6 +41,8 @@ class ImageOnly(CountingModel):
 
 
 class QuestionAndImage(CountingModel):
+    takes_new_words = True
+
     def __init__(self, settings: CountingSettings, sizes: Sizes) -> None:
         super().__init__()
         self.encoder = question_encoder(settings, sizes)

@@ -39,6 +39,8 @@ class AttentionHead(nn.Module):
 
 
 class UpDn(Calibrated, SharingModel):
+    takes_new_words = True
+
     def __init__(self, settings: BackboneSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         hidden = settings.hidden

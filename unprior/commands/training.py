@@ -1,6 +1,9 @@
 """`train` and `eval`."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from unprior.commands.options import (
     JsonOption,
@@ -14,13 +17,16 @@ from unprior.output import printing
 from unprior.output.runs import print_training
 from unprior.output.scores import print_by_count, print_metrics
 from unprior.store.store import Store
+from unprior.train.catalogue import listed
+
+_OR_ONES_OWN = "Or your own, as module:Name. By default the recipe's, else the first."
 
 
 def train(
     dataset: str | None = None,
     *,
-    model: str | None = None,
-    method: str | None = None,
+    model: Annotated[str | None, Parameter(help=f"{listed('model')} {_OR_ONES_OWN}")] = None,
+    method: Annotated[str | None, Parameter(help=f"{listed('method')} {_OR_ONES_OWN}")] = None,
     seed: int | None = None,
     out: Path | None = None,
     overrides: SetOption = None,
@@ -33,12 +39,6 @@ def train(
     ----------
     dataset
         By default the one last built.
-    model
-        For VQA: updn, san, aligned or q-only. For counting: scn, rcn, counter, mutan, q-only, i-only, q+i, random-train
-        or random-test. Or your own, as module:Name. By default the recipe's, else the first.
-    method
-        For VQA: ddg, plain, rubi, lmh, ssl, dvqa, cfvqa, gge or poe. For counting: plain, sampling, rubi or mse. Or
-        your own, as module:Name. By default the recipe's, else the first.
     seed
         By default 0.
     out
