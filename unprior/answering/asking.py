@@ -99,7 +99,7 @@ class PhotoAnswerer:
         return kept_replies(self._cache, self.identity, self.name, self._fresh)
 
     def _announce(self, to_ask: int, total: int) -> None:
-        message = f"{to_ask:,} requests to {self.name}."
+        message = f"{to_ask:,} {'request' if to_ask == 1 else 'requests'} to {self.name}."
         if to_ask < total:
             message += f" {total - to_ask:,} more answers are from an earlier audit; --fresh asks them again."
         say(message)

@@ -24,6 +24,8 @@ _AUXILIARIES = frozenset(
     "is are was were am do does did has have had can could will would should may might must "
     "isnt arent doesnt dont".split()
 )
+_NOT_YES_OR_NO = frozenset("or what which how tell".split())
+"""As in "Is it day or night?" and "Can you tell me what this is?"."""
 
 
 def kind_of(text: str, options: Sequence[str] = ()) -> Kind:
@@ -33,7 +35,7 @@ def kind_of(text: str, options: Sequence[str] = ()) -> Kind:
     tokens = words(text)
     if tokens[:2] == ["how", "many"]:
         return "count"
-    if tokens and tokens[0] in _AUXILIARIES and "or" not in tokens:
+    if tokens and tokens[0] in _AUXILIARIES and _NOT_YES_OR_NO.isdisjoint(tokens):
         return "yes/no"
     return "open"
 

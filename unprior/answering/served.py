@@ -141,18 +141,17 @@ class ServedModel(PhotoModel):
 
     def _read(self, body: bytes) -> str | None:
         try:
-            text = _text(msgspec.json.decode(body, type=_Completion).choices[0])
+            return _text(msgspec.json.decode(body, type=_Completion).choices[0])
         except msgspec.DecodeError:
             shown = self._hidden(body.decode(errors="replace"))[:_LONGEST_MESSAGE]
             raise UserError(f"{self._address} sent no chat completion, but {shown!r}") from None
-        return text
 
     def _adapt(self, error: openai.APIStatusError, sent: dict[str, Any]) -> bool:
         """Change, for all later requests, an option that OpenAI's reasoning models refuse. Return whether it did."""
         if error.status_code != HTTPStatus.BAD_REQUEST:
             return False
         options = dict(self._options)
-        if "max_tokens" in sent and "max_completion_tokens" in error.message and "max_tokens" in error.message:
+        if "max_tokens" in sent and "max_completion_tokens" in error.message:
             if "max_tokens" in options:  # another thread may have been first
                 options["max_completion_tokens"] = options.pop("max_tokens")
         elif "temperature" in sent and error.param == "temperature":

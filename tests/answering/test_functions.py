@@ -1,0 +1,123 @@
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from answering.asked import ask, table
+
+from unprior import UserError
+from unprior.answering.opening import open_answerer
+from unprior.answering.prompts import kind_of
+from unprior.store.store import Store
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+QUESTIONS = [f"What is {number}?" for number in range(20)]
+MODULE = """
+import os
+from functools import partial
+
+def say(word, photos, questions):
+    if os.environ.get("FAIL_ON") in questions:
+        raise KeyError("no")
+    return [os.environ.get("WORD", word)] * len(questions)
+
+first, second = partial(say, "a"), partial(say, "b")
+"""
+
+
+@pytest.fixture
+def module(request, monkeypatch):
+    name = request.node.name
+    Path(f"{name}.py").write_text(MODULE)
+    monkeypatch.syspath_prepend(Path.cwd())
+    return name
+
+
+def say(word, photos, questions):
+    if word == "a" and QUESTIONS[9] in questions:
+        raise KeyError("no")
+    return [word] * len(questions)
+
+
+def test_partials_and_lambdas_never_get_the_answers_of_an_audit_that_was_cut_off():
+    for wrap in (lambda word: partial(say, word), lambda word: lambda *asked: say(word, *asked)):
+        with pytest.raises(UserError, match=r"question 9, 'What is 9\?', with 9.png: KeyError"):
+            ask(wrap("a"), QUESTIONS)
+        assert ask(wrap("zzz"), QUESTIONS) == ["zzz"] * 20
+
+
+def test_a_function_that_is_handed_over_resumes_under_its_name():
+    assert ask(partial(say, "b"), name="mine") == ask(partial(say, "c"), name="mine") == ["b"]
+    assert ask(partial(say, "c"), name="other") == ["c"]
+
+
+def test_models_behind_one_function_are_told_apart_by_their_names(module, monkeypatch):
+    assert [ask(f"{module}:first"), ask(f"{module}:second")] == [["a"], ["b"]]
+    monkeypatch.setenv("WORD", "new")
+    assert ask(f"{module}:first", name="new") == ask(f"{module}:second", fresh=True) == ["new"]
+    assert ask(f"{module}:first") == ["a"]
+
+
+def test_changed_code_starts_anew_even_after_a_failure(module, monkeypatch):
+    monkeypatch.setenv("FAIL_ON", QUESTIONS[9])
+    with pytest.raises(UserError, match="19 new answers are kept"):
+        ask(f"{module}:first", QUESTIONS)
+    monkeypatch.delenv("FAIL_ON")
+    monkeypatch.setenv("WORD", "new")
+    (kept,) = Path("store").rglob("*.jsonl")
+    kept.write_bytes(kept.read_bytes() + b'\n{"half a li')
+    assert ask(f"{module}:first", QUESTIONS).count("new") == 1
+    Path(f"{module}.py").write_text(MODULE + "# mended")
+    assert ask(f"{module}:first", QUESTIONS) == ["new"] * 20
+
+
+def test_a_changed_photo_is_asked_again():
+    def red(photos, questions):
+        return [np.asarray(photo)[0, 0, 0] for photo in photos]
+
+    assert ask(red, QUESTIONS[:3], name="red") == ["0", "1", "2"]
+    Path("2.png").replace("0.png")
+    assert ask(red, QUESTIONS[:3], name="red") == ["2", "1", "2"]
+
+
+def test_a_function_gets_the_bare_question_or_the_users_prompt():
+    def echo(photos, questions):
+        return [f"{photo and photo.size} {question}" for photo, question in zip(photos, questions, strict=True)]
+
+    assert ask(echo, ["Is it?", "Why?"], ["1", None]) == ["(41, 20) Is it?", "(41, 20) Why?"]
+    assert ask(echo, ["Why?"], [None], blind="none", prompt="Be brief.") == ["None Why?\nBe brief."]
+    assert ask(echo, ["Why?"], prompt='Q: {question} As {"a": 1}') == ['(40, 20) Q: Why? As {"a": 1}']
+
+
+def test_none_is_no_answer_and_anything_but_a_list_is_refused():
+    assert ask(lambda *_: [None, 2.0], QUESTIONS[:2]) == ["", "2"]
+    for returned in ("x", None, []):
+        with pytest.raises(UserError, match="an answer for each question"):
+            ask(lambda *_, returned=returned: returned)
+    with pytest.raises(UserError, match="takes no --max-tokens"):
+        ask(say, max_tokens=5)
+
+
+@pytest.mark.parametrize(
+    ("question", "kind"),
+    [
+        ("Is the computer turned on?", "yes/no"),
+        ("does he smile", "yes/no"),
+        ("Is it day or night?", "open"),
+        ("Can you tell me what this is?", "open"),
+        ("How many cars are there?", "count"),
+        ("How is it?", "open"),
+        ("???", "open"),
+    ],
+)
+def test_a_questions_kind_comes_from_its_words(question, kind):
+    assert kind_of(question) == kind
+
+
+def test_a_file_of_predictions_answers_only_what_it_was_asked():
+    questions = table(["Why?", "Who?"])
+    Path("theirs.csv").write_text("question_id,prediction\n1,me\n")
+    answerer = open_answerer("theirs.csv", store=Store("store"), questions=questions)
+    asked = questions.take(np.array([1, 0, 1, 1, 1]))
+    replies = answerer.answer(asked, ["1", "0", "0", None, "1"], ["Who?", "Why?", "Who?", "Who?", "Which one?"])
+    assert replies == ["me", None, None, None, None]

@@ -1,0 +1,199 @@
+import base64
+import io
+import json
+import threading
+from pathlib import Path
+
+import pytest
+from answering.asked import ask, chat_server, fails, says
+from PIL import Image
+
+from unprior import UserError
+from unprior.answering import served
+
+AT_ONCE = {"retry-after-ms": "1"}
+QUESTIONS = [f"What is {number}?" for number in range(9)]
+
+
+@pytest.fixture
+def server(empty_folder, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with chat_server() as server:
+        server.ask = lambda *arguments, model="small", **options: ask(model, *arguments, endpoint=server.url, **options)
+        yield server
+
+
+def picture(request):
+    head, _, content = request["messages"][0]["content"][0]["image_url"]["url"].partition(",")
+    return head, Image.open(io.BytesIO(base64.b64decode(content, validate=True)))
+
+
+def test_a_request_holds_the_photo_the_prompt_and_no_key(server, capsys):
+    assert server.ask(["Is it on?"]) == ["small"]
+    (request,) = server.requests
+    head, photo = picture(request)
+    assert (head, photo.format, photo.size) == ("data:image/png;base64", "PNG", (40, 20))
+    assert request["messages"][0]["content"][1] == {"type": "text", "text": "Is it on?\nAnswer yes or no."}
+    assert (request["temperature"], request["max_tokens"], server.keys) == (0, served.MAX_TOKENS, [None])
+    assert capsys.readouterr().err.startswith("1 request to small.")
+
+
+def test_blind_is_a_grey_photo_of_the_same_size_or_no_image(server):
+    server.ask(["Why?"], [None])
+    server.ask(["Why?"], [None], blind="none")
+    head, photo = picture(server.requests[0])
+    assert (head, photo.size, photo.getpixel((0, 0))) == ("data:image/jpeg;base64", (40, 20), (128, 128, 128))
+    assert server.requests[1]["messages"][0]["content"].startswith("Why?")
+
+
+def test_replies_are_kept_by_address_model_and_prompt(server):
+    def costs(**options):
+        before = len(server.requests)
+        assert server.ask(**options) == [options.get("model", "small")]
+        return len(server.requests) - before
+
+    assert [costs(), costs(model="large"), costs(prompt="Be brief."), costs(), costs(name="mine")] == [1, 1, 1, 0, 0]
+    assert [costs(fresh=True), costs(model="large"), costs(prompt="Be brief.")] == [1, 0, 0]
+    with chat_server() as other:
+        other.script = [says("other")]
+        assert ask("small", endpoint=other.url) == ["other"]
+
+
+def test_requests_run_in_parallel_and_each_reply_finds_its_question(server):
+    together = threading.Barrier(4, timeout=20)
+
+    def echo(body):
+        together.wait()
+        return says(str(picture(body)[1].getpixel((0, 0))[0]))
+
+    server.script, server.otherwise = [says("0")], echo
+    assert server.ask(QUESTIONS, workers=4) == [str(number) for number in range(9)]
+
+
+def test_an_audit_that_fails_resumes_and_keeps_no_failure(server):
+    server.script = [says("a"), says("b"), fails(400, "The picture is too small.")]
+    with pytest.raises(UserError, match=r"(?s)question 2, .*says 400: The picture is too small.*2 new answers"):
+        server.ask(QUESTIONS, workers=1)
+    assert server.ask(QUESTIONS) == ["a", "b", *["small"] * 7]
+    assert len(server.requests) == 3 + 7
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "is_kept"),
+    [
+        (says("\nKettle."), "Kettle.", True),
+        (says([{"type": "thinking"}, {"type": "text", "text": "Kettle"}]), "Kettle", True),
+        (says("A kettle that", "length"), "A kettle that", True),
+        (says(None, refusal="I will not."), "", True),
+        (says(None, reasoning_content="Kettle"), "", True),
+        (fails(400, "Filtered.", code="content_filter"), "", True),
+        (says(None, "length", reasoning_content="It has a spout, so"), "", False),
+        (says("", "length", reasoning="It has a spout, so"), "", False),
+        (says("<think>It has a spout, so", "length"), "", False),
+    ],
+)
+def test_only_what_the_model_answers_is_its_reply(server, capsys, reply, expected, is_kept):
+    server.script = [reply]
+    assert server.ask() == [expected]
+    assert ("--max-tokens" in capsys.readouterr().err) != is_kept
+    assert server.ask() == [expected if is_kept else "small"]
+
+
+def test_options_that_a_reasoning_model_refuses_are_changed_for_good(server, capsys):
+    def strict(body):
+        if "max_tokens" in body:
+            return fails(400, "Use 'max_completion_tokens'.", param="max_tokens")
+        return fails(400, "Only the default.", param="temperature") if "temperature" in body else says("yes")
+
+    server.otherwise = strict
+    assert server.ask(QUESTIONS, max_tokens=900) == ["yes"] * 9
+    assert len(server.requests) == 2 + 9
+    assert server.requests[-1]["max_completion_tokens"] == 900
+    assert "sampled" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("first", "seconds"),
+    [
+        (fails(429, "Slow down.", {"Retry-After": "1"}), 1),
+        (fails(429, "You exceeded your quota.", {"retry-after-ms": "250", "Retry-After": "30"}), 0.25),
+        ({"status": 429, "headers": AT_ONCE, "body": {"error": "slow down"}}, 0),
+        ({"status": 502, "headers": AT_ONCE | {"Content-Type": "text/html"}, "body": "<h1>Bad gateway</h1>"}, 0),
+        (fails(408, "Too slow.", AT_ONCE), 0),
+        (None, 0.25),
+    ],
+)
+def test_a_passing_fault_is_waited_out(server, first, seconds):
+    server.script = [first]
+    assert server.ask() == ["small"]
+    assert seconds <= server.times[1] - server.times[0] < 30
+
+
+def test_a_model_that_is_loading_is_waited_for_beyond_the_usual_tries(server, monkeypatch):
+    server.script = [fails(503, "Loading.", AT_ONCE)] * (served.RETRIES + 3)
+    assert server.ask() == ["small"]
+    monkeypatch.setattr(served, "LOADING_SECONDS", 0)
+    server.otherwise = lambda _: fails(503, "Loading.", AT_ONCE)
+    with pytest.raises(UserError, match="503: Loading"):
+        server.ask(fresh=True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "message", "tries"),
+    [
+        (fails(429, "No credit is left.", code="insufficient_quota"), "No credit is left", 1),
+        (fails(500, "This model takes no pictures.", AT_ONCE), "takes no pictures", served.RETRIES + 1),
+        (fails(404, "No such model."), "The server has: small, large", 1),
+        ({"status": 400, "body": {"error": "a plain text"}}, "400: a plain text", 1),
+        ({"status": 200, "body": "<h1>Welcome</h1>"}, "no chat completion, but '<h1>Welcome", 1),
+        ({"status": 200, "body": {"choices": []}}, "no chat completion", 1),
+    ],
+)
+def test_a_lasting_fault_stops_with_the_servers_own_message(server, reply, message, tries):
+    server.otherwise = lambda _: reply
+    with pytest.raises(UserError, match=message):
+        server.ask(QUESTIONS)
+    assert len(server.requests) == tries
+
+
+def test_a_server_that_hangs_or_is_not_there_is_an_error(server, monkeypatch):
+    monkeypatch.setattr(served, "RETRIES", 0)
+    monkeypatch.setattr(served, "TIMEOUT_SECONDS", 0.05)
+    ended = threading.Event()
+    server.otherwise = lambda _: ended.wait(20) and None
+    with pytest.raises(UserError, match="gave no reply"):
+        server.ask()
+    ended.set()
+    with chat_server() as stopped:
+        pass
+    with pytest.raises(UserError, match="gave no reply"):
+        ask("small", endpoint=stopped.url)
+
+
+def test_the_key_is_sent_and_never_shown_or_stored(server, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy\n")
+    server.script = [says("yes"), fails(401, "Wrong key: sk-dummy.")]
+    with pytest.raises(UserError, match="OPENAI_API_KEY") as raised:
+        server.ask(QUESTIONS, workers=1)
+    stored = "".join(path.read_text() for path in Path("store").rglob("*") if path.is_file())
+    assert server.keys == ["Bearer sk-dummy"] * 2
+    assert "yes" in stored
+    assert "sk-dummy" not in f"{raised.value}{raised.value.__cause__}{capsys.readouterr()}{stored}"
+
+
+def test_the_address_and_the_name_must_be_given(server):
+    for endpoint in ("", server.url.removeprefix("http://"), server.url.replace("//", "//me:secret@")):
+        with pytest.raises(UserError, match="--endpoint takes an address") as raised:
+            ask("small", endpoint=endpoint)
+        assert "secret" not in str(raised.value)
+    with pytest.raises(UserError, match="The server has: small, large"):
+        server.ask(model=None)
+    assert not server.requests
+    assert ask("llava:7b", endpoint=f"{server.url}/chat/completions") == ["llava:7b"]
+
+
+def test_the_recorded_replies_of_real_servers_are_read(server, real_data):
+    cases = json.loads((real_data.parent / "cases" / "server_replies.json").read_text())
+    server.script = [case for case in cases if case["status"] == 200]
+    assert server.ask(QUESTIONS[:5], workers=1) == ["Kettle.", "", "", "", "B"]
