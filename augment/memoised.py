@@ -25,7 +25,6 @@ class Work:
     value_type: ClassVar[Any] = Any
     """The type of a value: anything that msgspec decodes, with `np.ndarray` (of numbers) allowed at any depth."""
     shard_size: int = 1024
-    """A shard is full when its items weigh this much."""
 
     def load(self) -> Any:
         """Open the models. A process calls it once, and only if it has something to compute."""
@@ -36,6 +35,10 @@ class Work:
 
     def weight(self, item: Any) -> int:
         return 1
+
+    def is_full(self, weight: int) -> bool:
+        """Tell whether items of that weight make a shard."""
+        return weight >= self.shard_size
 
     def summary(self, value: Any) -> Any:
         """Give a few facts about a large value, which `Results.summary` then has without reading the value."""
@@ -181,7 +184,7 @@ def _jobs(pairs: Iterable[tuple[Key, Any]], work: Work, folder: Path) -> Iterato
         keys.append(key)
         items.append(item)
         weight += work.weight(item)
-        if weight >= work.shard_size:
+        if work.is_full(weight):
             yield job()
             keys, items, weight = [], [], 0
     if keys:

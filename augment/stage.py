@@ -9,7 +9,7 @@ from unprior.augment.named import Named
 from unprior.augment.recipe import Recipe
 from unprior.augment.shards import Runner, run_here
 from unprior.augment.sources import Sources
-from unprior.store.artifacts import Artifact, Statistics, damage
+from unprior.store.artifacts import Artifact, Origin, Record, Statistics, damage
 from unprior.store.columns import Declaration
 from unprior.store.corpus import Corpus
 from unprior.store.store import Store
@@ -67,6 +67,10 @@ class Stage:
     def model(self, key: str) -> ModelFiles:
         """Return the model that one of its settings names."""
         return self.named.model(f"{self.name}.{key}", getattr(self.settings, key))
+
+    def find(self, origin: Origin, prefer: Record | None) -> Record | None:
+        """Find what the store holds of it."""
+        return self.store.find(origin, prefer=prefer)
 
     def source_names(self) -> list[str]:
         """The names of its files, for a dataset's card."""

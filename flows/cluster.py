@@ -1,10 +1,10 @@
-"""A Dask cluster, reached through prefect-dask."""
+"""A Dask cluster, whose workers do shards and runs."""
 
 import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from unprior.augment.shards import Advance, Job, Work, run_on_worker
@@ -54,13 +54,11 @@ class Cluster:
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
-    from prefect_dask import DaskTaskRunner
+    from distributed import Client
 
-    with ExitStack() as stack:
-        options = {"timeout": _CONNECT_SECONDS, "set_as_default": False}
-        runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs=options))
-        try:
-            client = runner.client
-        except (OSError, ValueError) as error:
-            raise UserError(f"No Dask scheduler answers at {address}: {error}") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise UserError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
         yield Cluster(client)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from unprior.augment.recipe import Recipe
-from unprior.flows.graph import GRAPHS
+from unprior.flows.graph import BUILT_IN_STAGES
 from unprior.store.artifacts import STAGE_NAME
 from unprior.train.catalogue import TASKS
 from unprior.train.config import check
@@ -22,12 +22,11 @@ from unprior.userio.settings import Settings, Table, merge, parse_overrides, par
 
 BUILT_IN = Path(__file__).parent / "recipes"
 DEFAULT_DATA = "data"
-_FILE_KEYS = ("train", "val", "test", "files", "photos")
+_FILE_KEYS = ("train", "val", "test", "files", "photos", "boxes")
 _Url = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][\w+.-]+://")]
 _TEXT_KEYS = ("extends", "task", "data", "note")
 OTHER_TABLES = ("train", "stages", "origins", "downloads", "aliases", "fallback", "scale")
-_KINDS = {task: {stage.name: stage for stage in graph} for task, graph in GRAPHS.items()}
-_TABLES = (*dict.fromkeys(name for kinds in _KINDS.values() for name in kinds), *OTHER_TABLES)
+_TABLES = (*dict.fromkeys(name for kinds in BUILT_IN_STAGES.values() for name in kinds), *OTHER_TABLES)
 
 
 class _Download(Settings, frozen=True):
@@ -112,7 +111,7 @@ def _extended(inherited: Table, own: Table) -> Table:
 def _with_fallbacks(recipe: Recipe) -> Recipe:
     """Where the data folder lacks one of a stage's files, the tables under `[fallback.<stage>]` apply."""
     for stage, tables in recipe.table("fallback").items():
-        named = parse_settings(recipe.table(stage), _KINDS[recipe.task][stage].Settings, stage)
+        named = parse_settings(recipe.table(stage), BUILT_IN_STAGES[recipe.task][stage].Settings, stage)
         files = [
             file for key in _FILE_KEYS if key in named.__struct_fields__ for file in source_files(getattr(named, key))
         ]

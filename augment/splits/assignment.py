@@ -22,7 +22,7 @@ from unprior.store.tables import texts, write_table
 from unprior.userio.errors import UserError, examples, suggest
 from unprior.userio.files import digest
 from unprior.userio.progress import progress, say
-from unprior.userio.settings import Seed, Settings, Share
+from unprior.userio.settings import FilePath, Seed, Settings, Share
 
 _KEPT_OF_A_RARE_COUNT = 10
 
@@ -35,25 +35,23 @@ class SplitSettings(Settings, frozen=True):
     """The share of the training images held out, unless there is a val file."""
     test: Share | None = None
     """The share that goes to test: by default a fifth of the images for `random`, a third of the questions else."""
-    test_ids: str = ""
+    test_ids: FilePath = ""
     """A file of question ids: those are test, and all others train, whichever files they came from."""
     claims: Literal["VQA-CP v2"] | None = None
     """The published split that it is meant to be. If it is not, it says so wherever its figures go."""
     expect: Expected | None = None
     """With `test_ids`: what the list and the sides must be, or the build is refused."""
 
-    only: str = ""
+    only: FilePath = ""
     """A file of question ids. Test questions that it lacks are dropped."""
-    without: tuple[str, ...] = ()
+    without: tuple[FilePath, ...] = ()
     """Such files, whose test questions are dropped."""
     draw: Literal["stable", "ranked"] | None = None
     """`stable` gives an image its side by its id alone, so the shares are met only nearly. `ranked` meets them
-    exactly, and moves some images when others come. By default it is stable, with the dataset's earlier cuts, if any.
+    exactly, and moves some images when others come. The default is `stable`.
     """
     cuts: dict[Literal["test", "val"], str] | None = None
     """An image is drawn if its hash is at most this, in place of the share."""
-
-    added = ("claims", "expect", "only", "without", "draw", "cuts")
 
     def __post_init__(self) -> None:
         if self.scheme is not None and self.scheme not in SCHEMES:

@@ -7,6 +7,7 @@ import httpx
 import pytest
 from worlds import build_marian, write_csv
 
+import unprior as api
 from unprior.augment import hub
 from unprior.augment.paraphrases import wordnet
 from unprior.augment.splits import stage as split_stage
@@ -52,6 +53,20 @@ def test_saving_a_csv_again_rebuilds_nothing_after_questions(unprior):
     header, *lines = Path("train.csv").read_text().splitlines()
     Path("train.csv").write_text("\ufeff" + "\n".join([header, *reversed(lines)]).replace(",", ";"))
     assert unprior.built("tiny.toml") == {"questions"}
+
+
+def test_only_what_a_model_reads_or_the_named_stages_are_built(unprior):
+    def planned(*arguments):
+        return list(unprior.json("augment", "tiny.toml", "--dry-run", *arguments)["stages"])
+
+    assert planned("--for", "updn") == STAGES
+    assert planned("--for", "updn", "--set", "train.method=plain") == STAGES[:4]
+    assert planned("--stage", "features", "--stage", "split") == STAGES[:3]
+    assert "Did you mean 'updn'" in unprior.error("augment", "tiny.toml", "--for", "updm")
+    assert unprior.built("tiny.toml", "--for", "q-only", "--store", "new") == {"questions", "split", "vectors"}
+    unprior.json("train", "--model", "q-only", "--store", "new")
+    forced = api.augment("tiny.toml", stage=["split", "vectors"], for_model="updn", force=True)["stages"]
+    assert [name for name, stage in forced.items() if stage["status"] == "built"] == ["split", "vectors"]
 
 
 def test_force_reruns_one_stage(unprior):

@@ -1,7 +1,7 @@
 """`augment`, `train` and `eval` as functions. Each takes the command's arguments, and returns what `--json` prints."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ Folder = str | Path | None
 
 def _toml(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(one)}" for key, one in value.items()) + "}"
+        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(part)}" for key, part in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
     return json.dumps(value, default=str, ensure_ascii=False)
@@ -26,7 +26,8 @@ def augment(
     *,
     data: Folder = None,
     name: str | None = None,
-    stage: str | None = None,
+    stage: str | Sequence[str] | None = None,
+    for_model: str | Sequence[str] | None = None,
     force: bool = False,
     dry_run: bool = False,
     yes: bool = False,
@@ -34,19 +35,36 @@ def augment(
     settings: Mapping[str, Any] | None = None,
     store: Folder = None,
 ) -> Table:
-    """`settings` changes the recipe, as `--set` does: {"split.seed": 1}, or {"split": {"seed": 1}}."""
+    """Build what a recipe's dataset lacks.
+
+    `stage` and `for_model` limit that to some stages, or to what some models read. `settings` changes the recipe,
+    as `--set` does: {"split.seed": 1}, or {"split": {"seed": 1}}.
+    """
     from unprior.flows.augment import augment as build
     from unprior.flows.recipe import load_recipe
 
     overrides = [f"{key}={_toml(value)}" for key, value in flatten(settings or {}).items()]
     loaded = load_recipe(recipe, Path(data) if data else None, name, overrides)
-    return dict(msgspec.to_builtins(build(loaded, Store(store), stage, force, dry_run, dask, yes)))
+    report = build(loaded, Store(store), stage=stage, models=for_model, force=force, dry_run=dry_run, dask=dask, yes=yes)
+    return dict(msgspec.to_builtins(report))
 
 
-def train(dataset: str | None = None, *, out: Folder = None, store: Folder = None, **settings: Any) -> Table:
-    """`settings` are keys of `[train]`, such as `model`, `method`, `seed` and `epochs`."""
+def train(
+    dataset: str | None = None,
+    *,
+    model: str | None = None,
+    method: str | None = None,
+    seed: int | None = None,
+    epochs: int | None = None,
+    out: Folder = None,
+    store: Folder = None,
+    **settings: Any,
+) -> Table:
+    """Train a model on a dataset, or find the finished run. `settings` are further keys of `[train]`, such as `lr`."""
     from unprior.train.runs import train as run
 
+    named = {"model": model, "method": method, "seed": seed, "epochs": epochs}
+    settings |= {key: value for key, value in named.items() if value is not None}
     opened, table = Store(store), merge(*(nested(key, value) for key, value in settings.items()))
     folder, metrics = run(opened, opened.dataset(dataset), table, Path(out) if out else None)
     return {"run": str(folder), "metrics": metrics}
@@ -60,13 +78,15 @@ def evaluate(
     model: str | None = None,
     store: Folder = None,
 ) -> Table:
+    """Score a run, by default the last, on a split of its own dataset or of `dataset`."""
     from unprior.store.runs import last_run
     from unprior.train.evaluation import evaluate as score_run
     from unprior.train.plugins import import_plugin
     from unprior.userio.progress import say
 
     import_plugin(model)
-    with (opened := Store(store)).in_use():
+    opened = Store(store)
+    with opened.in_use():
         path, metrics = score_run(opened, Path(run or last_run()), split, opened.dataset(dataset) if dataset else None)
     say(f"Wrote {path}." + ("" if metrics else f" The {split} split has no answers, so there is nothing to score."))
     return metrics or {"accuracy": None, "results": str(path)}

@@ -1,6 +1,9 @@
 """`demo` and `augment`."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from unprior.commands.options import (
     DaskOption,
@@ -38,7 +41,8 @@ def augment(
     *,
     data: Path | None = None,
     name: str | None = None,
-    stage: str | None = None,
+    stage: list[str] | None = None,
+    models: Annotated[list[str] | None, Parameter(name="--for")] = None,
     force: bool = False,
     dry_run: bool = False,
     yes: bool = False,
@@ -58,9 +62,11 @@ def augment(
     name
         The dataset's name; by default the recipe's.
     stage
-        Build only this stage and what it needs.
+        Build only this stage and what it needs. Repeatable.
+    models
+        Build only what this model and its default method read. Repeatable.
     force
-        Run that stage again; without --stage, every stage.
+        Run the stages of --stage again; without it, every stage.
     dry_run
         Only say what would be built.
     yes
@@ -69,5 +75,6 @@ def augment(
     from unprior.flows.augment import augment as build
     from unprior.flows.recipe import load_recipe
 
-    report = build(load_recipe(recipe, data, name, overrides or []), Store(store), stage, force, dry_run, dask, yes)
+    loaded = load_recipe(recipe, data=data, name=name, overrides=overrides or [])
+    report = build(loaded, Store(store), stage=stage, models=models, force=force, dry_run=dry_run, dask=dask, yes=yes)
     (printing.print_json if json else print_report)(report)

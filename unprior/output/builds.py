@@ -15,8 +15,11 @@ def print_report(report: "Report") -> None:
         ("stage", "status", "version", "seconds"),
         [(name, stage.status, stage.version, stage.seconds) for name, stage in report.stages.items()],
     )
-    if reasons := [f"{name}: {stage.why}" for name, stage in report.stages.items() if stage.why]:
+    reasons = [f"{name}: {stage.why}" for name, stage in report.stages.items() if stage.why]
+    if reasons:
         print("", *map(printable, reasons), sep="\n")
-    if rows := report.samples.rows([name for name, stage in report.stages.items() if stage.version]):
+    rows = report.samples.rows([name for name, stage in report.stages.items() if stage.version])
+    rows += [(f"added by {stage}", count) for stage, count in report.added.items()]
+    if rows:
         print()
         print_table(("samples", "count"), rows)

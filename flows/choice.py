@@ -1,0 +1,42 @@
+"""Which of a recipe's stages one `augment` is asked for."""
+
+from collections.abc import Mapping, Sequence
+
+from unprior.augment.recipe import Recipe
+from unprior.augment.stage import Stage
+from unprior.flows.graph import sample_stages, with_inputs
+from unprior.store import stage_names
+from unprior.train.catalogue import TASKS
+from unprior.train.config import resolve
+from unprior.train.plugins import import_plugin
+from unprior.userio.errors import UserError, suggest
+
+
+def wanted_stages(stages: Mapping[str, Stage]) -> list[str]:
+    """List what a plain `augment` builds."""
+    return with_inputs((name for name, stage in stages.items() if stage.is_wanted()), stages)
+
+
+def _read_by(model: str, recipe: Recipe, stages: Mapping[str, Stage]) -> list[str]:
+    """List what `train --model` would open, with the method that it takes by default."""
+    import_plugin(model)
+    defaults = TASKS[recipe.task].defaults_for(wanted_stages(stages))
+    names = [*resolve(recipe.task, defaults, recipe.table("train"), {"model": model}).stages(), *sample_stages(stages)]
+    if recipe.skip_missing:
+        names.append(stage_names.FEATURES)
+    return [name for name in names if name not in stages or recipe.trains or not stages[name].declaration.training_only]
+
+
+def chosen_stages(
+    recipe: Recipe, stages: Mapping[str, Stage], named: Sequence[str], models: Sequence[str]
+) -> list[str]:
+    """List the `named` stages and those that the `models` read, with all that they need. With neither, the wanted."""
+    if not named and not models:
+        return wanted_stages(stages)
+    chosen = [*named, *(name for model in models for name in _read_by(model, recipe, stages))]
+    for name in chosen:
+        if name not in stages:
+            raise UserError(f"A {recipe.task} recipe has no stage {name!r}. {suggest(name, stages)}")
+        if stages[name].is_optional and name not in recipe.tables:
+            raise UserError(f"The recipe does not have the stage {name}. Add the line [{name}] to it.")
+    return with_inputs(chosen, stages)
