@@ -48,11 +48,12 @@ class Stage:
         self.recipe, self.sources, self.store, self.is_forced = recipe, sources, store, is_forced
         self.runner: Runner = run_here
         """Where its shards run."""
+        self.settings: Any = settings.Settings()
         self.named = Named(self.name, recipe, sources)
         self.configure(recipe.table(self.name))
 
     def configure(self, table: Table) -> None:
-        self.settings: Any = parse_settings(table, self.Settings, self.name)
+        self.settings = parse_settings(table, self.Settings, self.name)
 
     def is_wanted(self) -> bool:
         """Whether a plain `augment` builds it for its own sake."""

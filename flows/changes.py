@@ -54,7 +54,9 @@ def warn_of_moves(store: Store, earlier: Dataset | None, dataset: Dataset) -> No
     if not moved:
         return
     each = ", ".join(f"{count:,} {move}" for move, count in moved.most_common())
-    say(f"Warning: {moved.total():,} of the earlier questions moved: {each}. Earlier runs do not compare with new ones.")
+    say(
+        f"Warning: {moved.total():,} of the earlier questions moved: {each}. Earlier runs do not compare with new ones."
+    )
     advice = advice_to_keep(before[SPLIT].origin.settings, after[SPLIT].origin.settings, corpus)
     if advice:
         say(advice)

@@ -11,7 +11,6 @@ from unprior.augment.questions.stage import CountQuestionsStage, QuestionsStage
 from unprior.augment.ranking.ranking import RegionsStage
 from unprior.augment.ranking.teacher import TeacherStage
 from unprior.augment.recipe import Recipe
-from unprior.augment.samples.extra import ExtraStage
 from unprior.augment.splits.stage import CountSplitStage, SplitStage
 from unprior.augment.stage import Stage
 from unprior.augment.text.sentences import SentencesStage
@@ -25,7 +24,6 @@ GRAPHS: dict[str, tuple[type[Stage], ...]] = {
         QuestionsStage,
         SplitStage,
         FeaturesStage,
-        ExtraStage,
         VectorsStage,
         SentencesStage,
         TranslationsStage,
@@ -37,7 +35,6 @@ GRAPHS: dict[str, tuple[type[Stage], ...]] = {
         CountQuestionsStage,
         CountSplitStage,
         FeaturesStage,
-        ExtraStage,
         VectorsStage,
         SentencesStage,
         SkipThoughtStage,

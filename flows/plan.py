@@ -178,7 +178,9 @@ class Plan:
         every training, so they stay only while the recipe wants them.
         """
         named_before = [
-            name for name, stage in self.stages.items() if self._earlier_record(name) and stage.declaration.axis != "sample"
+            name
+            for name, stage in self.stages.items()
+            if self._earlier_record(name) and stage.declaration.axis != "sample"
         ]
         for name in with_inputs([*wanted_stages(self.stages), *named_before], self.stages):
             stage, before = self.stages[name], self._earlier_record(name)

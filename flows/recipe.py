@@ -18,7 +18,7 @@ from unprior.train.plugins import import_plugin, is_plugin
 from unprior.userio import limits
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, suggest
-from unprior.userio.settings import Settings, Table, merge, parse_overrides, parse_settings, shallow, source_files
+from unprior.userio.settings import Settings, Table, merge, parse_overrides, parse_settings, parse_toml, source_files
 
 BUILT_IN = Path(__file__).parent / "recipes"
 DEFAULT_DATA = "data"
@@ -77,7 +77,7 @@ def _check_keys(content: Table, where: object, inherited: Table) -> None:
 def read_toml(path: Path) -> Table:
     try:
         with limits.nesting(path):
-            return shallow(tomllib.loads(Member(path).text(limits.TABLE_LINE_BYTES)), path)
+            return parse_toml(Member(path).text(limits.TABLE_LINE_BYTES), path)
     except tomllib.TOMLDecodeError as error:
         advice = " Write a path with / or in single quotes." * ("\\" in str(error) or "hex value" in str(error))
         raise UserError(f"{path}: {error}.{advice}") from None

@@ -27,6 +27,8 @@ _FIRST_VALUES: dict[str, dict[str, Any]] = {
         "watch": True,
         "log": [],
         "replay": None,
+        "samples": True,
+        "max_tokens": 14,
     },
     "train.updn": _BACKBONE,
     "train.san": _BACKBONE,

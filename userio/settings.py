@@ -12,6 +12,9 @@ import msgspec
 from unprior.userio import limits
 from unprior.userio.errors import UserError, suggest
 
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{limits.KEY_PARTS}}}", re.MULTILINE)
+
 Table = dict[str, Any]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
@@ -139,13 +142,24 @@ def merge(*tables: Mapping[str, Any]) -> Table:
     return merged
 
 
+def _too_many_parts(where: object) -> UserError:
+    return UserError(f"{where}: a key is over the limit of {limits.KEY_PARTS} parts.")
+
+
+def parse_toml(text: str, where: object) -> Table:
+    """Parse TOML. A key of very many parts is refused first: the parser's time and memory grow as their square."""
+    if _LONG_KEY.search(text):
+        raise _too_many_parts(where)
+    return shallow(tomllib.loads(text), where)
+
+
 def shallow(table: Table, where: object) -> Table:
     """`table`, unless it is nested so deeply that working through it would exhaust the stack."""
     level = [table]
     for _ in range(limits.KEY_PARTS):
         level = [value for one in level for value in one.values() if isinstance(value, dict)]
     if level:
-        raise UserError(f"{where}: a key is over the limit of {limits.KEY_PARTS} parts.")
+        raise _too_many_parts(where)
     return table
 
 
@@ -159,7 +173,7 @@ def parse_overrides(assignments: Iterable[str]) -> Table:
             raise UserError(f"--set takes table.key=value, such as train.k=8, not {assignment!r}.")
         value: Any
         try:
-            value = tomllib.loads(f"value = {text}")["value"]
+            value = parse_toml(f"value = {text}", "--set")["value"]
         except (tomllib.TOMLDecodeError, RecursionError):
             value = text.strip()
         merged = merge(merged, shallow(nested(name.strip(), value), "--set"))

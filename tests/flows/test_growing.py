@@ -24,18 +24,32 @@ def sides(unprior, name="r"):
     return {row["question_id"]: row["split"] for row in unprior.rows(name)}
 
 
-@pytest.mark.parametrize("first", [[], ["--set=split.draw=ranked"]])
-def test_no_question_moves_when_images_are_added(unprior, first):
+def test_no_question_moves_when_images_are_added(unprior):
     grown(1000)
-    unprior.built("r.toml", "--stage=split", *first)
+    unprior.built("r.toml", "--stage=split")
     before = sides(unprior)
-    assert list(before.values()).count("test") == (200 if first else pytest.approx(200, abs=40))
+    assert list(before.values()).count("test") == pytest.approx(200, abs=40)
     for count in (1020, 1500):
         grown(count)
         unprior.built("r.toml", "--stage=split")
         assert "moved" not in unprior.err
         assert before.items() < (before := sides(unprior)).items()
     assert list(before.values()).count("test") == pytest.approx(300, abs=50)
+
+
+def test_a_recipe_gives_one_split_whatever_its_name_held_and_says_how_to_keep_the_earlier_one(unprior):
+    grown(200)
+    unprior.built("r.toml", "--stage=split", "--set=split.draw=ranked")
+    ranked = sides(unprior)
+    assert list(ranked.values()).count("test") == 40
+    unprior.built("r.toml", "--stage=split")
+    advice = unprior.err.partition("put this under [split]:")[2]
+    unprior.built("r.toml", "--stage=split", "--name=other", "--store=new")
+    assert unprior.rows("r") == unprior.rows("other", "--store=new") and sides(unprior) != ranked
+    grown(300)
+    Path("r.toml").write_text(f"{RECIPE}[split]{advice}")
+    unprior.built("r.toml", "--stage=split")
+    assert ranked.items() < sides(unprior).items()
 
 
 def test_states_are_numbered_compared_and_explained(unprior):

@@ -45,7 +45,9 @@ def augment(
 
     overrides = [f"{key}={_toml(value)}" for key, value in flatten(settings or {}).items()]
     loaded = load_recipe(recipe, Path(data) if data else None, name, overrides)
-    report = build(loaded, Store(store), stage=stage, models=for_model, force=force, dry_run=dry_run, dask=dask, yes=yes)
+    report = build(
+        loaded, Store(store), stage=stage, models=for_model, force=force, dry_run=dry_run, dask=dask, yes=yes
+    )
     return dict(msgspec.to_builtins(report))
 
 
