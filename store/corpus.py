@@ -129,9 +129,10 @@ class Corpus:
         return values
 
     def _has_blank(self, stage: str, name: str) -> bool:
-        """Whether a sample can do without a value. A vector has no neutral one, and a model's input must be real."""
+        """Whether a sample can do without a value. A vector has no neutral one, and a model's numbers must be real."""
         declared = self.declared[stage]
-        return declared.training_only and name in declared.columns and declared.columns[name] != "vector"
+        kind = declared.columns.get(name)
+        return kind == "label" or (declared.training_only and kind not in (None, "vector"))
 
     def _named(self, reads: Iterable[str]) -> Iterator[tuple[str, str, bool]]:
         """Yield the stage and name of each column in `reads`, and whether it was named itself or only by its stage."""

@@ -1,12 +1,14 @@
 """Checksums, and writes that appear whole or not at all."""
 
+import fcntl
 import hashlib
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,12 +21,14 @@ FORMAT = 3
 
 T = TypeVar("T")
 _PIECE = 4 << 20
+_UNFINISHED = ".unprior-unfinished-"
 
 
 def checksum(path: Path) -> str:
-    """SHA-256. A large file's next piece is read while the last is hashed."""
+    """Take a file's SHA-256. A large file's next piece is read while the last is hashed."""
     with path.open("rb") as file:
-        total = hashlib.sha256(piece := file.read(_PIECE))
+        piece = file.read(_PIECE)
+        total = hashlib.sha256(piece)
         if len(piece) == _PIECE:
             with ThreadPoolExecutor(1) as pool:
                 hashing = pool.submit(total.update, b"")
@@ -35,7 +39,7 @@ def checksum(path: Path) -> str:
 
 
 def digest(value: object) -> str:
-    """A 16-character hash of anything that JSON can hold, whatever the order of its keys."""
+    """Hash, to 16 characters, anything that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 
@@ -58,13 +62,26 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def _remove_abandoned(folder: Path) -> None:
+    """Remove what killed commands left of their new folders. The system has released their locks."""
+    for lock in folder.glob(f"{_UNFINISHED}*/lock"):
+        with suppress(OSError), lock.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(lock.parent)
+
+
 @contextmanager
 def new_folder(path: Path, is_file: bool = False) -> Iterator[Path]:
-    """Like `replacing`, for a folder or a file that must not be there yet. An empty folder may be."""
+    """Do as `replacing` does, for a folder or a file that must not be there yet. An empty folder may be."""
+    parent = path.absolute().parent
+    _remove_abandoned(parent)
     if path.exists() and (is_file or not path.is_dir() or any(path.iterdir())):
         raise UserError(f"{path} already exists. Remove it, or choose another name.")
-    path.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=path.absolute().parent) as work:
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=parent) as work, Path(work, "new").open("wb") as lock:
+        with suppress(OSError):  # where there are no locks, nothing is taken for abandoned
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            Path(work, "new").rename(Path(work, "lock"))
         yield Path(work, "out")
         Path(work, "out").rename(path.absolute())
 
@@ -104,8 +121,9 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
 
 def decode_versioned(content: bytes, kind: type[T], where: object) -> T:
     """Decode a file that states its format version, unless a later release wrote it."""
-    if (found := _decode(content, _Versioned, where).format) > FORMAT:
-        raise UserError(f"{where} has format {found}, and this release reads up to {FORMAT}. Upgrade unprior.")
+    stated = _decode(content, _Versioned, where).format
+    if stated > FORMAT:
+        raise UserError(f"{where} has format {stated}, and this release reads up to {FORMAT}. Upgrade unprior.")
     return _decode(content, kind, where)
 
 

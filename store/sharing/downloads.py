@@ -14,7 +14,7 @@ from unprior.userio.progress import progress, say
 
 
 def split_checksum(name: str) -> tuple[str, str | None]:
-    """A file's name or URL, and the checksum in its `#sha256=…` ending."""
+    """Separate a file's name or URL from the checksum in its `#sha256=…` ending."""
     base, marked, expected = name.partition("#sha256=")
     if marked and not re.fullmatch(r"[0-9a-fA-F]{64}", expected):
         raise UserError(f"{base}: the checksum {expected!r} is not a SHA-256, which has 64 hexadecimal digits.")
@@ -26,7 +26,7 @@ def url_name(url: str) -> str:
 
 
 def download_path(name: str, folder: Path) -> Path:
-    """Where a URL's file is kept. It keeps its name, which tells its format."""
+    """Say where a URL's file is kept. It keeps its name, which tells its format."""
     return folder / digest(name) / url_name(name)
 
 
@@ -52,8 +52,9 @@ def download(name: str, folder: Path) -> None:
         if partial.stat().st_size > limits.STREAMED_FILE_BYTES:
             partial.unlink()
             raise limits.too_large(url, "the download", limits.STREAMED_FILE_BYTES)
-        if expected and (found := checksum(partial)) != expected:
+        actual = checksum(partial) if expected else None
+        if actual != expected:
             partial.unlink()
-            raise UserError(f"{url} has the checksum {found}, not {expected}. The download was discarded.")
+            raise UserError(f"{url} has the checksum {actual}, not {expected}. The download was discarded.")
         sync(partial)
         partial.rename(target)

@@ -1,12 +1,14 @@
 """`pull`: copying a dataset from a remote, which has a store's own layout, into a store."""
 
+import shlex
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 import msgspec
 
+from unprior.store import stage_names
 from unprior.store.artifacts import MANIFEST, FileEntry, Manifest, Record, damage, decode_manifest, faults
-from unprior.store.datasets import Dataset, check_name
+from unprior.store.datasets import Dataset, check_name, split_ref
 from unprior.store.sharing.remote import Remote
 from unprior.store.store import Store
 from unprior.userio.errors import UserError, suggest
@@ -26,13 +28,14 @@ def place(record: Record) -> str:
 
 
 def omission(record: Record) -> str:
-    """The marker that says that an artifact was left out on purpose."""
+    """Name the marker that says that an artifact was left out on purpose."""
     return f"omitted/{record.origin.stage}-{record.version}"
 
 
 def remote_dataset(remote: Remote, name: str) -> Dataset | None:
     path = f"datasets/{check_name(name)}.json"
-    return None if (content := remote.read(path)) is None else decode_versioned(content, Dataset, remote.path(path))
+    content = remote.read(path)
+    return None if content is None else decode_versioned(content, Dataset, remote.path(path))
 
 
 def check_without(dataset: Dataset, without: Collection[str]) -> None:
@@ -42,7 +45,8 @@ def check_without(dataset: Dataset, without: Collection[str]) -> None:
 
 
 def check_free(existing: Dataset | None, dataset: Dataset, where: object) -> None:
-    if existing and (differences := existing.differences(dataset)):
+    differences = existing.differences(dataset) if existing else []
+    if differences:
         raise UserError(
             f"{dataset.name!r} already means something else in {where}: it differs in {', '.join(differences)}.\n"
             "Use another name with --name, or replace it with --force; its earlier state is kept."
@@ -58,7 +62,7 @@ def _fetch_file(remote: Remote, name: str, entry: FileEntry, target: Path, advan
         advance(done - shown)
         shown = done
 
-    for _ in range(1 + target.exists()):
+    for _ in range(2 if target.exists() else 1):
         if not target.exists() or target.stat().st_size < entry.size:
             try:
                 remote.download(name, target, report, entry.size)
@@ -76,6 +80,7 @@ def _fetch_file(remote: Remote, name: str, entry: FileEntry, target: Path, advan
 
 def _fetch(remote: Remote, record: Record, manifest: Manifest, content: bytes, store: Store) -> None:
     with store.work_folder(f"pull-{record.origin.stage}-{record.version}") as work:
+        remote.refresh(place(record))
         with progress(record.origin.stage, manifest.size) as advance:
             for name, entry in manifest.files.items():
                 _fetch_file(remote, f"{place(record)}/{name}", entry, work / "out" / name, advance)
@@ -85,7 +90,7 @@ def _fetch(remote: Remote, record: Record, manifest: Manifest, content: bytes, s
 
 
 def copy_in(remote: Remote, dataset: Dataset, store: Store, without: Collection[str], force: bool) -> Transfer:
-    """The artifacts that `store` lacks, and then the name. `force` also checks the checksums of those that it has."""
+    """Copy the artifacts that `store` lacks, and then the name. `force` also checks those that it has."""
     check_without(dataset, without)
     if not force:
         check_free(store.find_dataset(dataset.name), dataset, store.root)
@@ -94,7 +99,10 @@ def copy_in(remote: Remote, dataset: Dataset, store: Store, without: Collection[
         if not (any(faults(store.folder(record), checksums=True)) if force else damage(store.folder(record))):
             store.publish_key(record)
             transfer.stages[stage] = "present"
-        elif stage not in without and (content := remote.read(path := f"{place(record)}/{MANIFEST}")):
+            continue
+        path = f"{place(record)}/{MANIFEST}"
+        content = None if stage in without else remote.read(path)
+        if content:
             manifest = decode_manifest(content, record.version, remote.path(path))
             _fetch(remote, record, manifest, content, store)
             transfer.stages[stage], transfer.bytes = "copied", transfer.bytes + manifest.size
@@ -115,12 +123,18 @@ def pull(
     force: bool = False,
     rename: str | None = None,
 ) -> Transfer:
-    if not (dataset := remote_dataset(remote, name)):
-        raise UserError(f"{remote.url} has no dataset {name!r}.")
+    if split_ref(name)[1] is not None:
+        raise UserError(f"Only a dataset's current state can be pulled. Push {name} under a name of its own: --name.")
+    dataset = remote_dataset(remote, name)
+    if dataset is None:
+        raise UserError(
+            f"{remote.url} has no dataset {name!r}. Its datasets are the files in its folder datasets/; "
+            f"`unprior push {shlex.quote(name)} URL` puts one there."
+        )
     with store.in_use(writing=True):
         transfer = copy_in(
             remote, msgspec.structs.replace(dataset, name=check_name(rename or name)), store, without, force
         )
-    if transfer.stages.get("features") == "left out":
-        say(f"The features artifact was left out, and training needs it. {dataset.stages['features'].advice}")
+    if transfer.stages.get(stage_names.FEATURES) == "left out":
+        say(f"The features artifact was left out, and training needs it. {dataset.stages[stage_names.FEATURES].advice}")
     return transfer

@@ -16,6 +16,10 @@ from unprior.userio.errors import UserError
 CHUNK = 1 << 20
 _TIMEOUT = 60
 _SMALL_FILE = 64 << 20
+_HUB_BLOCK = 64 << 20
+"""The hub limits the number of requests, and each block is one."""
+_NO_REPORTING = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
+"""Left to themselves, the clients probe for a cloud machine's metadata service, or report their use."""
 _REFUSED = "\nAccess was denied, so whether the file exists is unknown. Check your keys, and the right to list it."
 
 
@@ -30,8 +34,10 @@ def reaching(url: str) -> Iterator[None]:
     except (UserError, FileNotFoundError):
         raise
     except Exception as error:  # each storage client has errors of its own
-        is_refusal = isinstance(error, PermissionError) or getattr(error, "code", None) in (401, 403)
-        raise UserError(f"{url}: {str(error).strip() or repr(error)}" + _REFUSED * is_refusal) from None
+        status = getattr(error, "code", None) or getattr(getattr(error, "response", None), "status_code", None)
+        is_refusal = isinstance(error, PermissionError) or status in (401, 403)
+        cause = f"{url}: {str(error).strip() or repr(error)}"
+        raise UserError(cause + _REFUSED if is_refusal else cause) from None
 
 
 class Remote:
@@ -42,15 +48,40 @@ class Remote:
         self.is_http = url.lower().startswith(("http://", "https://"))
         self.files: Any = None
         self.root = self.url
+        self.is_hub = url.startswith("hf://")
         if not self.is_http:
-            # Left to themselves, the clients probe for a cloud machine's metadata service.
-            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-            os.environ.setdefault("NO_GCE_CHECK", "true")
-            import fsspec
+            self._connect(url, options or {})
 
-            with reaching(url):
-                self.files, self.root = fsspec.url_to_fs(url, **(options or {}))
-            self.files.dircache.use_listings_cache = False  # as an option, some clients would pass it on, and fail
+    def _connect(self, url: str, options: Mapping[str, Any]) -> None:
+        for name, value in _NO_REPORTING.items():
+            os.environ.setdefault(name, value)
+        import fsspec
+
+        with reaching(url):
+            self.files, self.root = fsspec.url_to_fs(url, **options)
+            if self.is_hub:
+                self._find_repository()
+            else:
+                self.files.dircache.use_listings_cache = False  # as an option, some clients would pass it on, and fail
+
+    def _find_repository(self) -> None:
+        self.root, self.files.block_size = self.root.rstrip("/"), self.files.block_size or _HUB_BLOCK
+        self.files.invalidate_cache()
+        try:
+            self.files.resolve_path(self.root)
+        except FileNotFoundError:
+            raise UserError(
+                f"{self.url}: the hub shows no such repository or revision. It is written hf://datasets/OWNER/NAME.\n"
+                "If it is private, sign in with `hf auth login`. To make one: "
+                "hf repos create OWNER/NAME --type dataset --private"
+            ) from None
+
+    def refresh(self, folder: str) -> None:
+        """List a folder anew, in one request. Only the hub needs it, whose client always answers from its listings."""
+        if self.is_hub:
+            with reaching(self.url):
+                self.files.invalidate_cache()
+                self.files.find(self.path(folder))
 
     @property
     def folder(self) -> Path | None:
@@ -61,29 +92,35 @@ class Remote:
         return f"{self.root}/{quote(name) if self.is_http else name}" if name else self.root
 
     def open(self, name: str, start: int = 0, unless_changed: str = "") -> tuple[IO[bytes], int, int | None, str]:
-        """A stream, the offset that it really starts at, the file's size, and a stamp that changes with the file.
+        """Return a stream, the offset that it really starts at, the file's size, and a stamp that changes with it.
 
         fsspec's HTTP files refuse a server that ignores ranges; here such a server starts again from 0.
         """
         if not self.is_http:
             stamp, size = str(self.files.ukey(self.path(name))), self.files.size(self.path(name))
             stream = self.files.open(self.path(name), "rb")
-            stream.seek(offset := start if unless_changed in ("", stamp) and start <= size else 0)
+            offset = start if unless_changed in ("", stamp) and start <= size else 0
+            stream.seek(offset)
             return stream, offset, size, stamp
         headers = {"Range": f"bytes={start}-", **({"If-Range": unless_changed} if unless_changed else {})}
         try:
             request = urllib.request.Request(self.path(name), headers=headers if start else {})
             response: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=_TIMEOUT)
         except urllib.error.HTTPError as error:
-            if error.code == 416 and start:
+            if error.code == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and start:
                 return self.open(name)
-            raise FileNotFoundError(self.path(name)) if error.code == 404 else error from None
-        offset, tag = start * (response.status == 206), response.headers.get("ETag", "")
+            raise FileNotFoundError(self.path(name)) if error.code == http.HTTPStatus.NOT_FOUND else error from None
+        offset, tag = (
+            start if response.status == http.HTTPStatus.PARTIAL_CONTENT else 0,
+            response.headers.get("ETag", ""),
+        )
         stamp = tag if tag.startswith('"') else response.headers.get("Last-Modified", "")
         return response, offset, None if response.length is None else offset + response.length, stamp
 
     def read(self, name: str) -> bytes | None:
-        """A small file's content, or None if there is no such file."""
+        """Read a small file as it is now. Returns None if there is no such file."""
+        if self.is_hub:
+            self.files.invalidate_cache(self.path(name))
         try:
             with reaching(self.path(name)), self.open(name)[0] as stream:
                 return stream.read(_SMALL_FILE)

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from servers import serving
+from stand_in_hub import standing_in
 
 from unprior.augment.features.layouts.tsv import parse_line
 from unprior.store.artifacts import FileEntry
-from unprior.store.sharing import push as pushing
+from unprior.store.sharing import objects as pushing
 from unprior.store.sharing.remote import Remote
 from unprior.store.store import Store
 from unprior.userio.files import digest
@@ -49,11 +50,19 @@ def sftp_url():
     loop.call_soon_threadsafe(server.close)
 
 
-@pytest.fixture(params=["folder", "s3", "sftp", "memory"])
+@pytest.fixture
+def hub(monkeypatch):
+    with standing_in(monkeypatch) as server:
+        yield server
+
+
+@pytest.fixture(params=["folder", "s3", "sftp", "memory", "hub"])
 def remote(request, tmp_path):
     """The arguments that name an empty remote."""
     if request.param == "s3":
         return request.getfixturevalue("bucket").arguments
+    if request.param == "hub":
+        return [f"{request.getfixturevalue('hub').url}/team"]
     if request.param == "sftp":
         options = ("username=me", "password=mine", "look_for_keys=false", "allow_agent=false")
         return [f"{request.getfixturevalue('sftp_url')}{tmp_path}/shared", *(f"--option={one}" for one in options)]
@@ -120,14 +129,14 @@ def test_a_large_file_goes_to_s3_in_parts_and_a_broken_push_repeats_none(unprior
     (dataset := store.dataset()).stages["vectors"] = record
     store.save_dataset(dataset)
     monkeypatch.setattr(pushing, "PART_BYTES", 5 << 20)
-    parts, real = [], pushing._write
+    parts, real = [], pushing.Writer._write
 
     def failing(remote, name, content):
         if name.startswith(".work") and len(parts.append(name) or parts) == 2:
             raise ConnectionResetError("reset")
         real(remote, name, content)
 
-    monkeypatch.setattr(pushing, "_write", failing)
+    monkeypatch.setattr(pushing.Writer, "_write", failing)
     assert "reset" in unprior.error("push", "tiny", *bucket.arguments)
     assert not [name for name in bucket.names() if name.startswith("datasets") or name.endswith("big")]
     with monkeypatch.context() as patch:
@@ -139,8 +148,8 @@ def test_a_large_file_goes_to_s3_in_parts_and_a_broken_push_repeats_none(unprior
 
 
 def test_a_file_that_arrives_changed_is_found_out(unprior, bucket, monkeypatch):
-    real = pushing._write
-    monkeypatch.setattr(pushing, "_write", lambda remote, name, content: real(remote, name, content[::-1]))
+    real = pushing.Writer._write
+    monkeypatch.setattr(pushing.Writer, "_write", lambda remote, name, content: real(remote, name, content[::-1]))
     assert "arrived damaged" in unprior.error("push", "tiny", *bucket.arguments)
 
 
@@ -151,8 +160,48 @@ def test_more_parts_than_one_request_may_join_are_joined_in_rounds(s3_options, b
     monkeypatch.setattr(pushing, "PART_BYTES", 5 << 20)
     monkeypatch.setitem(pushing.MOST_PARTS, "s3", 2)
     monkeypatch.setattr(remote.files, "merge", lambda path, parts: joined.append(len(parts)) or real(path, parts))
-    pushing._upload(Path("big"), remote, "big", FileEntry(len(content), "0" * 64), lambda _: None)
+    pushing.Writer(remote).upload(Path("big"), "big", FileEntry(len(content), "0" * 64), lambda _: None)
     assert (remote.read("big") == content, bucket.names(), joined) == (True, ["big"], [2, 2, 1, 2, 1, 2])
+
+
+def test_the_hub_gets_a_commit_for_each_artifact_and_one_for_the_name_and_nothing_is_read_back(unprior, hub):
+    unprior.json("push", "tiny", hub.url)
+    assert len(hub.commits) == len(Store().dataset().stages) + 1
+    assert (hub.commits[-1][-1], hub.downloads) == ("datasets/tiny.json", [])
+    assert hub.large and not [name for name in hub.files if name.endswith(".partial")]
+    unprior.json("push", "tiny", hub.url)
+    assert len(hub.commits) == len(Store().dataset().stages) + 1
+
+
+def test_a_push_to_the_hub_sees_a_name_that_was_taken_meanwhile(unprior, hub):
+    theirs = json.loads(Path("artifacts/datasets/tiny.json").read_text()) | {"train": {"epochs": 9}}
+    hub.files["datasets/other.json"] = b"{}"  # so that the folder is listed, and the client remembers it
+    hub.after_commit = lambda: hub.files.setdefault("datasets/tiny.json", json.dumps(theirs).encode())
+    assert "differs in [train]" in unprior.error("push", "tiny", hub.url)
+
+
+def test_a_file_that_the_hub_drops_leaves_its_artifact_unpublished(unprior, hub):
+    hub.after_commit = lambda: [hub.files.pop(name) for name in list(hub.files) if name.endswith("features.h5")]
+    assert "features.h5 arrived damaged" in unprior.error("push", "tiny", hub.url)
+    assert not [name for name in hub.files if name.startswith(("features/", "datasets/"))]
+    hub.after_commit = lambda: None
+    assert "features" in statuses(unprior.json("push", "tiny", hub.url))
+
+
+def test_a_missing_repository_or_a_token_that_cannot_write_is_named(unprior, hub):
+    assert "hf repos create" in unprior.error("pull", "tiny", "hf://datasets/team/absent")
+    hub.is_writable = False
+    assert "Access was denied" in unprior.error("push", "tiny", hub.url)
+
+
+def test_single_files_on_the_hub_serve_as_sources(unprior, hub):
+    hub.files |= {f"raw/{name}": Path(name).read_bytes() for name in ("train.csv", "features.tsv")}
+    sources = (
+        f"--set=questions.train={hub.url}/raw/train.csv",
+        f"--set=features.files={hub.url}@main/raw/features.tsv",
+    )
+    assert (unprior.built("tiny.toml", *sources), hub.downloads) == (set(), ["raw/train.csv", "raw/features.tsv"])
+    assert "no.csv does not exist" in unprior.error("augment", "tiny.toml", f"--set=questions.test={hub.url}/no.csv")
 
 
 def test_a_refusal_is_not_taken_for_a_missing_dataset(unprior):
