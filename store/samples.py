@@ -14,7 +14,6 @@ ADDED = "added"
 """The split of an added sample in `Corpus.with_samples`. It is not "train", so that no prior ever counts one."""
 
 _QUESTIONS = "questions"
-_NOT_BY_ROW = ("answer_texts", "matching")
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,17 @@ class AddedSamples:
         return cls(Questions.read(folder / _QUESTIONS), parents, links["hidden"])
 
 
+def row_fields(questions: Questions) -> list[str]:
+    """Name the fields that have a value for each question, or would if any question needed them."""
+    emptied = questions.take(np.empty(0, dtype=np.int64))
+    return [name for name, values in vars(emptied).items() if not len(values) and name != "answer_texts"]
+
+
+def blank(column: np.ndarray) -> object:
+    """Give the value by which a column of `Questions` says nothing."""
+    return {"O": "", "b": False}.get(column.dtype.kind, -1)
+
+
 def stacked(first: np.ndarray, second: np.ndarray, padding: object) -> np.ndarray:
     """Put `second` under `first`. Lists of two widths are padded to the greater."""
     if first.ndim == 1:
@@ -63,15 +73,12 @@ def appended(questions: Questions, more: Questions) -> Questions:
     renumbered = np.array([*(number[answer] for answer in more.answer_texts.tolist()), -1], dtype=np.int32)
     more = replace(more, answers=renumbered[more.answers])
     columns = {"answer_texts": texts(answer_texts)}
-    for name, first in vars(questions).items():
-        second = getattr(more, name)
-        if name in _NOT_BY_ROW or not (len(first) or len(second)):
-            continue
-        padding = "" if first.dtype == object else -1
-        # A column that is stored only where it is needed may be on one side alone.
-        if not len(first):
-            first = np.full((len(questions), *second.shape[1:]), padding, dtype=second.dtype)
-        if not len(second):
-            second = np.full((len(more), *first.shape[1:]), padding, dtype=first.dtype)
-        columns[name] = stacked(first, second, padding)
+    for name in set(row_fields(questions)) & set(row_fields(more)):
+        first, second = getattr(questions, name), getattr(more, name)
+        # A field that is stored only where it is needed may be on one side alone.
+        if len(second) and not len(first):
+            first = np.full((len(questions), *second.shape[1:]), blank(second), dtype=second.dtype)
+        if len(first) and not len(second):
+            second = np.full((len(more), *first.shape[1:]), blank(first), dtype=first.dtype)
+        columns[name] = stacked(first, second, blank(first))
     return replace(questions, **columns)

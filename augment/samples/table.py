@@ -16,7 +16,7 @@ from unprior.store.columns import KINDS, REGION_INDICES
 from unprior.store.corpus import Corpus
 from unprior.store.images import image_id
 from unprior.store.questions import encode_answers
-from unprior.store.samples import AddedSamples
+from unprior.store.samples import AddedSamples, blank, row_fields
 from unprior.store.tables import texts
 from unprior.userio.errors import UserError
 from unprior.userio.files import digest
@@ -160,9 +160,10 @@ def _table(stage: str, rows: Sequence[_Row], corpus: Corpus) -> AddedSamples:
     parents, asked = np.array([row.parent for row in rows], dtype=np.int64), texts([row.question for row in rows])
     questions = corpus.questions.take(parents)
     is_new = (parents < 0) | (questions.question != asked)
-    for name, column in vars(questions).items():  # a new text has none of its parent's options, type or hint
-        if name not in ("answer_texts", "matching") and len(column):
-            column[is_new] = "" if column.dtype == object else -1
+    for name in row_fields(questions):  # a new text has none of its parent's options, type or hint
+        column = getattr(questions, name)
+        if len(column):
+            column[is_new] = blank(column)
     type_of_question, type_of_answer = cache(question_type), cache(answer_type)
     questions.question_type[is_new] = [type_of_question(text) for text in asked[is_new]]
     answers, answer_texts = encode_answers([row.answers for row in rows])
