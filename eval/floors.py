@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from unprior.eval.named_boxes import NO_LABEL, LabelNames, boxes_per_label
+from unprior.eval.named_boxes import NO_LABEL, SURE_SCORE, LabelNames, boxes_per_label
 from unprior.eval.prior import Prior
 from unprior.store.corpus import Corpus
-
-SURE_SCORE = 0.5
-"""A detector's box counts from this score on."""
 
 
 def floors(prior: Prior, corpus: Corpus, task: str) -> dict[str, list[str]]:

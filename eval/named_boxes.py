@@ -12,6 +12,8 @@ from unprior.eval.text import words
 from unprior.store.features import Features
 
 NO_LABEL = -1
+SURE_SCORE = 0.5
+"""A detector's box counts from this score on."""
 _SYNONYMS = (
     ("person", "human"),
     ("airplane", "plane", "aeroplane", "jet", "aircraft"),
