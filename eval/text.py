@@ -26,9 +26,9 @@ def words(question: str) -> list[str]:
     return [word if word == "'s" else word.replace("'", "") for word in _TOKEN.findall(text)]
 
 
-def tokenise(question: str) -> list[str]:
-    """What a model sees of a question."""
-    return words(question)[:MAX_TOKENS]
+def tokenise(question: str, length: int | None = MAX_TOKENS) -> list[str]:
+    """A question's tokens: all of them, or the first `length`."""
+    return words(question)[:length]
 
 
 def question_type(question: str) -> str:

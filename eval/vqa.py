@@ -1,14 +1,16 @@
 """The official VQA accuracy."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from unprior.eval.answers import normaliser, trim
+from unprior.eval.metrics.base import Metrics as Metrics
+from unprior.eval.metrics.base import Scorer
+from unprior.eval.metrics.base import mean_by as mean_by
 from unprior.store.questions import Questions
 
-Metrics = dict[str, Any]
+_WORDS_OF_A_SENTENCE = 4
 FEWEST_ANNOTATORS = 4
 """With fewer answers to a question, leaving one out makes no sense, and a score is an exact match."""
 
@@ -25,50 +27,68 @@ def min3_score(matches: np.ndarray, annotators: np.ndarray) -> np.ndarray:
     return np.where(annotators < FEWEST_ANNOTATORS, matches > 0, np.minimum(1, matches / 3))
 
 
-def mean_by(groups: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    """The mean score of each group, in percent."""
-    names = sorted(set(groups.tolist()))
-    number = {name: index for index, name in enumerate(names)}
-    members = np.array([number[name] for name in groups.tolist()])
-    means = 100 * np.bincount(members, scores) / np.bincount(members)
-    return dict(zip(map(str, names), means.tolist(), strict=True))
+class VqaScorer(Scorer):
+    """The official accuracy among a crowd's answers, and a match after the official clean-up where there are few."""
 
-
-class VqaScorer:
-    """Scores one answer for each of some questions."""
+    name, title = "vqa", "the official VQA accuracy"
 
     def __init__(self, questions: Questions, always_normalise: bool = False) -> None:
-        self._questions, self._normalise = questions, normaliser(questions)
+        super().__init__(questions)
+        self._normalise, self._is_exact = normaliser(questions), len(questions.matching) > 0
         self._numbers: dict[str, int] = {}
         given = questions.answers >= 0
         self._annotators = given.sum(axis=1)
-        trimmed, normalised = (
-            np.where(given, self._encode(questions.answer_texts.tolist(), clean)[questions.answers], -1)
-            for clean in (trim, self._normalise)
-        )
-        unanimous = ((trimmed == trimmed[:, :1]) | ~given).all(axis=1)
+        is_crowd = self._annotators >= FEWEST_ANNOTATORS
+        self._cleaners = (trim, self._clean, self._clean_keeping_something)
+        truths = [
+            np.where(given, self._encode([*questions.answer_texts.tolist(), ""], clean)[questions.answers], -1)
+            for clean in self._cleaners
+        ]
+        unanimous = ((truths[0] == truths[0][:, :1]) | ~given).all(axis=1)
         # The official scorer normalises nothing where all the annotators wrote the same.
-        self._verbatim = unanimous & (self._annotators >= FEWEST_ANNOTATORS) & (not always_normalise)
-        self._truth = np.where(self._verbatim[:, None], trimmed, normalised)
+        is_verbatim = unanimous & is_crowd & (not always_normalise)
+        self._cleaner = np.select([is_verbatim, is_crowd], [0, 1], 2)
+        self._truth = np.choose(self._cleaner[:, None], truths)
+
+    def _clean(self, answer: str) -> str:
+        """A final stop ends a sentence, and is no part of an exact answer."""
+        return self._normalise(answer).removesuffix(".") if self._is_exact else self._normalise(answer)
+
+    def _clean_keeping_something(self, answer: str) -> str:
+        """The official clean-up leaves nothing of "A" or "?", which would then match an empty reply."""
+        return self._clean(answer) or trim(answer).lower().removesuffix(".")
 
     def _encode(self, answers: Sequence[str], clean: Callable[[str], str]) -> np.ndarray:
         numbers = {answer: self._numbers.setdefault(clean(answer), len(self._numbers)) for answer in set(answers)}
-        return np.array([numbers[answer] for answer in answers])
+        return np.array([numbers[answer] for answer in answers], dtype=np.int32)
 
-    def _matches(self, answers: Sequence[str]) -> np.ndarray:
-        predicted = np.where(self._verbatim, self._encode(answers, trim), self._encode(answers, self._normalise))
+    def _matches(self, replies: Sequence[str]) -> np.ndarray:
+        distinct = {reply: number for number, reply in enumerate(dict.fromkeys(replies))}
+        answers = self.answers(list(distinct))
+        encoded = np.stack([self._encode(answers, clean) for clean in self._cleaners])
+        predicted = encoded[self._cleaner, np.array([distinct[reply] for reply in replies], dtype=np.int64)]
         return (self._truth == predicted[:, None]).sum(axis=1)
 
-    def scores(self, answers: Sequence[str]) -> np.ndarray:
-        """Each question's accuracy, from 0 to 1."""
-        return official_score(self._matches(answers), self._annotators)
+    def scores(self, replies: Sequence[str]) -> np.ndarray:
+        return official_score(self._matches(replies), self._annotators)
 
-    def metrics(self, answers: Sequence[str], values: np.ndarray | None = None) -> Metrics:
-        matches = self._matches(answers)
+    def metrics(self, replies: Sequence[str], values: np.ndarray | None = None) -> Metrics:
+        matches = self._matches(replies)
         scores = official_score(matches, self._annotators)
         return {
-            "accuracy": 100 * float(scores.mean()),
-            "accuracy_min3": 100 * float(min3_score(matches, self._annotators).mean()),
-            "by_answer_type": mean_by(self._questions.answer_type, scores),
-            "by_question_type": mean_by(self._questions.question_type, scores),
+            "accuracy": self.mean(scores),
+            "accuracy_min3": self.mean(min3_score(matches, self._annotators)),
+            "by_answer_type": self.mean_by(self.questions.answer_type, scores),
+            "by_question_type": self.mean_by(self.questions.question_type, scores),
         }
+
+    def notices(self, replies: Sequence[str]) -> list[str]:
+        notices = super().notices(replies)
+        is_long = np.array([len(answer.split()) >= _WORDS_OF_A_SENTENCE for answer in self.answers(replies)])
+        sentences = int((is_long & (self.scores(replies) == 0)).sum())
+        if 2 * sentences > len(replies):
+            notices.append(
+                f"Warning: {sentences:,} of {len(replies):,} predictions are sentences, and only a whole answer can "
+                "match. Ask the model for a single word or phrase."
+            )
+        return notices

@@ -1,9 +1,9 @@
 """The table that the `questions` stage stores, and the `split` column that goes with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,21 +12,30 @@ from unprior.store.tables import read_table, texts, write_table
 SPLITS = ("train", "val", "test")
 DROPPED = "dropped"
 """The split of a question that a scheme puts on no side."""
+LABELS = "ABCDEFGHIJKL"
+"""The labels of a question's options, by position."""
+_WITHOUT_ROWS = ("answer_texts", "matching", "metric")
+
+
+def _optional() -> Any:
+    """A field that is empty, and is not stored, unless a question has it. A new one thus changes no stored bytes."""
+    return field(default_factory=lambda: texts([]))
 
 
 @dataclass(frozen=True)
 class Questions:
-    """One row a question, sorted by id."""
+    """One row a question, sorted by id. A new field is an `_optional` here, and a line in `readers/fields.py`."""
 
     question_id: np.ndarray
     question: np.ndarray
+    """Without the hint and the options."""
     image: np.ndarray
     """As the source wrote it."""
     image_id: np.ndarray
     """See `unprior.store.images`."""
     image_is_bare: np.ndarray
     answer: np.ndarray
-    """The majority answer; empty where the source has none."""
+    """The majority answer, or the true option's text; empty where the source has none."""
     answers: np.ndarray
     """(questions, most answers): every annotator's answer as a row of `answer_texts`, padded with -1."""
     question_type: np.ndarray
@@ -37,10 +46,22 @@ class Questions:
     """The list of the recipe that named the question's file: train, val or test."""
     answer_texts: np.ndarray
     """The distinct answers, sorted; for counting, each from 0 to the maximum. It has no row for each question."""
-    source_id: np.ndarray = field(default_factory=lambda: texts([]))
-    """An id as it was written, where that was text. This column and the next are stored only where needed."""
-    matching: np.ndarray = field(default_factory=lambda: texts([]))
+    source_id: np.ndarray = _optional()
+    """An id as it was written, where that was text."""
+    matching: np.ndarray = _optional()
     """["exact"] if answers are compared as they are written. It has no row for each question."""
+    metric: np.ndarray = _optional()
+    """The metric that the files' shape names, such as ["anls"]. It has no row for each question."""
+    options: np.ndarray = _optional()
+    """(questions, most options): the texts to choose among, padded with empty ones."""
+    choice: np.ndarray = _optional()
+    """The true option's position; -1 for an open question, and where the source does not say."""
+    group: np.ndarray = _optional()
+    """Where a question comes once for each rotation of its options: the id of its first pass."""
+    hint: np.ndarray = _optional()
+    """Context that is shown before the question."""
+    difficult: np.ndarray = _optional()
+    """Whether A-OKVQA leaves the question out when it scores direct answers."""
 
     def __len__(self) -> int:
         return len(self.question_id)
@@ -48,6 +69,25 @@ class Questions:
     @property
     def has_answers(self) -> bool:
         return len(self) > 0 and bool((self.answers[:, 0] >= 0).all())
+
+    @property
+    def has_options(self) -> bool:
+        """Whether any of them is a multiple-choice question."""
+        return bool((self.options != "").any())
+
+    def options_of(self, row: int) -> list[str]:
+        """A question's options; none for an open one. An empty one before the last keeps the others' labels."""
+        options = self.options[row].tolist() if len(self.options) else []
+        while options and not options[-1]:
+            options.pop()
+        return options
+
+    def hint_of(self, row: int) -> str:
+        return self.hint[row] if len(self.hint) else ""
+
+    def answers_of(self, row: int) -> list[str]:
+        """Every annotator's answer."""
+        return [self.answer_texts[number] for number in self.answers[row].tolist() if number >= 0]
 
     def ids(self) -> list[int | str]:
         """The ids as they came, for whatever leaves the store."""
@@ -58,11 +98,12 @@ class Questions:
         return replace(self, matching=texts(["exact"]))
 
     def _stored(self) -> dict[str, np.ndarray]:
-        return {name: one for name, one in vars(self).items() if len(one) or name not in ("source_id", "matching")}
+        required = [column.name for column in fields(self) if column.default_factory is MISSING]
+        return {name: values for name, values in vars(self).items() if name in required or len(values)}
 
     def take(self, rows: np.ndarray) -> Self:
         stored = self._stored().items()
-        return replace(self, **{name: one[rows] for name, one in stored if name not in ("answer_texts", "matching")})
+        return replace(self, **{name: values[rows] for name, values in stored if name not in _WITHOUT_ROWS})
 
     def write(self, folder: Path) -> None:
         write_table(folder, self._stored())

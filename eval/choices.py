@@ -1,0 +1,39 @@
+"""Multiple choice: asking a question with its options, and rotating them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unprior.eval.choosing import choose as choose
+from unprior.store.questions import LABELS as LABELS
+from unprior.store.questions import Questions
+
+LETTER_ONLY = "\nAnswer with the option's letter from the given choices directly."
+"""What follows a question's options for a chat model, as in lmms-eval."""
+_LABEL = rf"\(?[{LABELS}]\)?"
+_NAMES_OTHERS = re.compile(
+    rf"^{_LABEL}\.?$|(?<!\w){_LABEL}\s*(?:,|&|\band\b|\bn?or\b)\s*{_LABEL}(?!\w)|(?i:\b(?:all|none|both) of the above\b)"
+)
+
+
+def with_options(question: str, options: Sequence[str], hint: str = "") -> str:
+    """The text to ask: the hint, the question, and a line for each option."""
+    lines = [f"{label}. {option}" for label, option in zip(LABELS, options, strict=False) if option]
+    return "\n".join([hint, question, *lines] if hint else [question, *lines])
+
+
+def can_rotate(options: Sequence[str]) -> bool:
+    """Whether the options mean the same in any order: none is a label, or names others as "Both A and B" does."""
+    return len(options) > 1 and all(option and not _NAMES_OTHERS.search(option) for option in options)
+
+
+def rotated(questions: Questions, places: int) -> Questions:
+    """The questions with each option moved from position i to (i + places) mod n, where they can be rotated."""
+    options, choice = questions.options.copy(), questions.choice.copy()
+    for row in range(len(options)):
+        texts = questions.options_of(row)
+        if can_rotate(texts):
+            options[row, : len(texts)] = [texts[(position - places) % len(texts)] for position in range(len(texts))]
+            if choice[row] >= 0:
+                choice[row] = (int(choice[row]) + places) % len(texts)
+    return replace(questions, options=options, choice=choice)

@@ -1,0 +1,1 @@
+"""The metrics: each is one file here, and one line in `eval/scoring.py`."""
