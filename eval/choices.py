@@ -12,7 +12,8 @@ LETTER_ONLY = "\nAnswer with the option's letter from the given choices directly
 """What follows a question's options for a chat model, as in lmms-eval."""
 _LABEL = rf"\(?[{LABELS}]\)?"
 _NAMES_OTHERS = re.compile(
-    rf"^{_LABEL}\.?$|(?<!\w){_LABEL}\s*(?:,|&|\band\b|\bn?or\b)\s*{_LABEL}(?!\w)|(?i:\b(?:all|none|both) of the above\b)"
+    rf"^{_LABEL}\.?$|(?<!\w){_LABEL}\s*(?:,|&|\band\b|\bn?or\b)\s*{_LABEL}(?!\w)"
+    r"|(?i:\b(?:all|none|both) of the above\b)"
 )
 
 

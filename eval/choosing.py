@@ -138,9 +138,11 @@ def _opening_label(text: str, options: Sequence[str]) -> Positions:
 
 def _mentions(text: str, options: Sequence[str]) -> Iterator[_Mention]:
     """Each place where an option's text stands as whole words, or as a whole number."""
-    for position, option in enumerate(options):
+    for option in options:
         if bare := _bare(option):
-            start = r"(?<![A-Za-z0-9_À-ӿ])" + (r"(?<![0-9][.,/])(?<![\s(=]-)(?<!^-)(?<!\s\.)" if bare[0].isdigit() else "")
+            start = r"(?<![A-Za-z0-9_À-ӿ])" + (
+                r"(?<![0-9][.,/])(?<![\s(=]-)(?<!^-)(?<!\s\.)" if bare[0].isdigit() else ""
+            )
             end = r"(?![A-Za-z0-9_À-ӿ])" + (r"(?![.,/][0-9])" if bare[-1].isdigit() else "")
             pattern = start + r"\s*".join(map(re.escape, bare.split())) + end
             for match in re.finditer(pattern, text, re.IGNORECASE if len(bare) > 1 else 0):

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from unprior.readers.entries import Entry
+from unprior.readers.entry import Entry
 from unprior.store.questions import SPLITS, Questions
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say
@@ -29,7 +29,7 @@ def check_count(entry: Entry, most: int) -> None:
                 f"{entry.where}: the count {answer!r} is no whole number from 0 to {most}. "
                 "Correct the row; for larger counts, raise questions.max_count."
             )
-        entry.answer, entry.answers = count, (count,)
+        entry.answer, entry.answers, entry.options = count, (count,), ()
 
 
 def histograms(questions: Questions, split: np.ndarray, concepts: np.ndarray) -> dict[str, dict[str, list[int]]]:
@@ -47,11 +47,11 @@ def histograms(questions: Questions, split: np.ndarray, concepts: np.ndarray) ->
     }
 
 
-def print_histograms(found: dict[str, dict[str, list[int]]]) -> None:
-    totals = np.sum(list(found["all concepts"].values()), axis=0)
+def print_histograms(counted: dict[str, dict[str, list[int]]]) -> None:
+    totals = np.sum(list(counted["all concepts"].values()), axis=0)
     shown = range(int(np.flatnonzero(totals).max()) + 1)
     widths = [max(len(str(totals[count])), len(str(count))) for count in shown]
-    label = max(map(len, found))
+    label = max(map(len, counted))
 
     def line(name: str, side: str, cells: list[int]) -> None:
         say(
@@ -60,6 +60,6 @@ def print_histograms(found: dict[str, dict[str, list[int]]]) -> None:
         )
 
     line("count", "", list(shown))
-    for name, sides in found.items():
+    for name, sides in counted.items():
         for side, cells in sides.items():
             line(name if side == SPLITS[0] else "", side, cells)

@@ -1,75 +1,214 @@
-"""One file of questions, annotations or results, as checked records."""
+"""One file of questions, annotations or results, as checked entries."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-import msgspec
-
-from unprior.eval.answers import normalise
+from unprior.eval.metrics.anls import AnlsScorer
 from unprior.eval.official import Annotation
-from unprior.readers.cells import UNLISTED, as_answers, as_question_id, as_text, image_name
-from unprior.readers.shapes import LOOSE_ID, POSITION, reshape
-from unprior.store.images import ImageId, image_id
-from unprior.userio import limits
+from unprior.readers.cells import as_answers, as_flag, as_question_id, as_reply, as_text
+from unprior.readers.columns import user_columns
+from unprior.readers.entry import NO_LABEL, NO_PICTURE, Entry
+from unprior.readers.fields import LEFT_OUT, LOOSE_ID, METRIC, PLAIN, POSITION
+from unprior.readers.indexed import Indexed
+from unprior.readers.layouts import flatten
+from unprior.readers.options import READINGS, Unsettled, options_in_columns, options_inside, settle
+from unprior.readers.pictures import pictures_of
+from unprior.store.images import image_id
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
-from unprior.userio.headers import FIELDS, IN_A_RECIPE, REQUIRED, ColumnFinder, Row
+from unprior.userio.headers import ColumnFinder, Record, Row
 from unprior.userio.records import JsonRecords
-from unprior.userio.tables import flat_rows, is_filled, read_rows, tables_in
+from unprior.userio.tables import is_filled, read_records, tables_in
 
-_TRUTH = {"": -1, "true": 1, "1": 1, "false": 0, "0": 0}
 _TYPED = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow")
+_image_id = lru_cache(maxsize=1 << 12)(image_id)
 
 
-class Entry(msgspec.Struct, gc=False):
-    """A question, an annotation (which has no `question`), or both in one. What a file leaves out is empty."""
-
-    file: Member
-    place: str
-    question_id: int | None
-    question: str | None
-    image: str
-    image_id: ImageId
-    answer: str
-    answers: tuple[str, ...]
-    question_type: str
-    answer_type: str
-    simple: int = -1
-    source_id: str = ""
-    """The id as it was written, where that was text."""
-    position: int | None = None
-    is_unlabelled: bool = False
-    """Whether the file says outright that it has no answer to give."""
-    has_loose_id: bool = False
-
-    @property
-    def where(self) -> str:
-        return f"{self.file}, {self.place}"
-
-    @property
-    def label(self) -> int | str | None:
-        return self.source_id or self.question_id
-
-    def majority(self) -> str:
-        """The commonest answer. The one that the file names only breaks ties: some files name the first."""
-        if self.answer and 2 * self.answers.count(self.answer) >= len(self.answers):
-            return self.answer
-        given = [answer for answer in self.answers if answer != UNLISTED]
-        commonest = max(given, key=given.count, default=self.answer)
-        votes = list(map(normalise, given))
-        is_tied = self.answer and votes.count(normalise(self.answer)) >= votes.count(normalise(commonest))
-        return self.answer if is_tied else commonest
+def _identify(value: object, is_typed: bool) -> tuple[int | None, str]:
+    """An id as a number, and as it was written if that was text."""
+    text = as_text(value, "question id")
+    number = as_question_id(text)
+    is_text = (is_typed and isinstance(value, str)) or text.partition(".")[0] != str(number)
+    return number, text if is_text else ""
 
 
-def finder(
-    renamed: Mapping[str, str],
-    required: Sequence[str] = REQUIRED,
-    advice: str = IN_A_RECIPE,
-    fields: Mapping[str, Sequence[str]] = FIELDS,
-) -> ColumnFinder:
-    own = {"position": (POSITION,)} | ({} if "question_id" in renamed else {"loose_id": (LOOSE_ID,)})
-    return ColumnFinder(renamed, {**fields, **own}, required, advice, reshape)
+def _given_answers(fields: Mapping[str, Any], keeps_spaces: bool) -> tuple[str, tuple[str, ...]]:
+    """The one answer that a row names, and all that it lists."""
+    if "prediction" in fields:
+        return as_reply(fields["prediction"]), ()
+    listed = as_answers(fields.get("answer"), keeps_spaces)
+    answers = as_answers(fields["answers"], keeps_spaces) if "answers" in fields else ()
+    if answers is None and as_text(fields["answers"], "answers"):
+        raise ValueError(
+            f'answers is {as_text(fields["answers"], "answers")[:40]!r}, not a list such as ["red", "pink"]; '
+            'a single one goes under "answer"'
+        )
+    answer = sys.intern(as_text(fields.get("answer"), "answer")) if listed is None else ""
+    return answer, answers or listed or ((answer,) if answer else ())
+
+
+class _Reader:
+    """Reads one table. What a row means can depend on the others, so those are settled at the end."""
+
+    def __init__(self, member: Member, columns: ColumnFinder, source: str | None, is_for_scoring: bool) -> None:
+        self._member, self._columns, self._source, self._is_for_scoring = member, columns, source, is_for_scoring
+        self._is_typed = member.suffix in _TYPED
+        self._entries: list[Entry] = []
+        self._unsettled: list[Unsettled] = []
+        self._indexed = Indexed()
+        self._other_ids: list[tuple[Entry, object]] = []
+        self._without_picture: list[Entry] = []
+
+    def read(self) -> list[Entry]:
+        for number, (place, record) in enumerate(self._records()):
+            try:
+                if isinstance(record, Annotation):
+                    self._entries.append(self._annotation(record, place, number))
+                elif record:
+                    self._add(record, place, number)
+            except ValueError as error:
+                raise UserError(f"{self._member}, {place}: {error}.") from None
+        settle(self._unsettled)
+        self._indexed.follow_pointers()
+        self._indexed.link_rotations()
+        # A benchmark's table names its rows by `index` or `id`, and may have questions with no picture.
+        is_benchmark = self._indexed.holds_pictures or any(entry.options for entry in self._entries)
+        if is_benchmark or self._is_for_scoring:
+            self._take_other_ids()
+        for entry in self._without_picture:
+            if is_benchmark:
+                entry.left_out = NO_PICTURE
+            elif "image" in self._columns.required:
+                raise UserError(f"{entry.where}: the image is empty.")
+        if any(entry.source_id for entry in self._entries):  # then 15300877, beside 07100231, is text too
+            for entry in self._entries:
+                entry.source_id = "" if entry.label is None else str(entry.label)
+        return self._entries
+
+    def _records(self) -> Iterator[Row | tuple[str, Annotation]]:
+        """The records, of which official annotations are decoded by their type: that is several times as fast."""
+        if self._member.suffix != ".json":
+            yield from read_records(self._member, self._columns)
+            return
+        file = JsonRecords(self._member)
+        self._source = self._source or ("coco" if file.is_coco else None)
+        for records in file.lists:
+            _, first = next(file.records(records))
+            fields = self._columns.find(first)
+            if {"answers", "question_id"} <= first.keys() and not {"question", "prediction"} & fields.keys():
+                yield from ((f"record {number}", record) for number, record in file.decode(records, Annotation))
+            else:
+                yield from file.records(records)
+
+    def _annotation(self, annotation: Annotation, place: str, number: int) -> Entry:
+        def text(value: object) -> str:
+            return sys.intern(value if isinstance(value, str) else as_text(value, "answer"))
+
+        image = "" if annotation.image_id is None else str(annotation.image_id)
+        question_id, written = _identify(annotation.question_id, is_typed=True)
+        return Entry(
+            file=self._member,
+            place=place,
+            record=number,
+            question_id=question_id,
+            source_id=written,
+            question=None,
+            image=image,
+            image_id=_image_id(image, self._source),
+            answer=text(annotation.multiple_choice_answer),
+            answers=tuple([text(getattr(given, "answer", given)) for given in annotation.answers]),
+            question_type=text(annotation.question_type),
+            answer_type=text(annotation.answer_type),
+        )
+
+    def _add(self, record: Record, place: str, number: int) -> None:
+        for turn, flat in enumerate(flatten(record)):
+            row = self._columns.fields(flat, self._member, place)
+            if is_filled(row):
+                entry = self._entry(row[1], place, number)
+                entry.turn = turn
+                if self._is_for_scoring:
+                    entry.columns = user_columns(record)
+                self._entries.append(entry)
+
+    def _entry(self, fields: Mapping[str, Any], place: str, number: int) -> Entry:
+        def text(field: str) -> str:
+            return sys.intern(as_text(fields[field], field)) if field in fields else ""
+
+        pictures = pictures_of(fields)
+        image = sys.intern(pictures[0].name) if pictures else ""
+        question_id, written = _identify(fields.get("question_id", fields.get(LOOSE_ID)), self._is_typed)
+        answer, answers = _given_answers(fields, keeps_spaces=fields.get(METRIC) == AnlsScorer.name)
+        is_simple = as_flag(fields["issimple"], "issimple") if "issimple" in fields else None
+        entry = Entry(
+            file=self._member,
+            place=place,
+            record=number,
+            question_id=question_id,
+            source_id=written,
+            has_loose_id=LOOSE_ID in fields,
+            position=int(text(POSITION)) if text(POSITION) else None,
+            question=text("question"),
+            image=image,
+            image_id=_image_id(image, self._source or ("coco" if fields.get("coco_split") else None)),
+            pictures=len(pictures),
+            answer=answer,
+            answers=answers,
+            question_type=text("question_type"),
+            answer_type=text("answer_type"),
+            simple=-1 if is_simple is None else int(is_simple),
+            metric=text(METRIC),
+            split=fields["split"] if isinstance(fields.get("split"), str) else "",
+            left_out=NO_LABEL if fields.get("answer") in ({}, "{}") else text(LEFT_OUT),
+            plain={name: field.convert(fields[name], name) for name, field in PLAIN.items() if name in fields} or None,
+        )
+        if not entry.left_out:
+            if not entry.question and "question" in self._columns.required:
+                raise ValueError("the question is empty")
+            if "prediction" not in fields:
+                self._note_options(entry, fields)
+                if not image and "image" in fields:
+                    self._without_picture.append(entry)
+        if "index" in fields or "g_index" in fields:
+            self._indexed.add(entry, fields, holds_picture=bool(pictures and pictures[0].content))
+        if question_id is None and ("index" in fields or "id" in fields):
+            self._other_ids.append((entry, fields.get("index", fields.get("id"))))
+        return entry
+
+    def _note_options(self, entry: Entry, fields: Mapping[str, Any]) -> None:
+        options = options_in_columns(fields) if "options" in fields or "A" in fields else ()
+        inside = None
+        if not options and "\n" in (entry.question or "") and self._columns.renamed.get("options") != "":
+            inside = options_inside(entry.question or "")
+        entry.options = inside.options if inside else options
+        if not entry.options:
+            return
+        truth, readings = entry.majority(), tuple(READINGS)
+        if "answer_index" in fields:
+            truth, readings = as_text(fields["answer_index"], "answer's index"), ("index",)
+        elif "answer_text" in fields:
+            truth, readings = as_text(fields["answer_text"], "answer"), ("text",)
+        elif inside:
+            readings = ("label", "text")
+        elif isinstance(fields.get("answer"), int) and _are_texts(fields.get("options")):
+            readings = ("index",)
+        self._unsettled.append(Unsettled(entry, truth, readings, inside))
+
+    def _take_other_ids(self) -> None:
+        for entry, value in self._other_ids:
+            try:
+                entry.question_id, entry.source_id = _identify(value, self._is_typed)
+            except ValueError as error:
+                raise UserError(f"{entry.where}: {error}.") from None
+            entry.has_loose_id = True
+
+
+def _are_texts(options: object) -> bool:
+    """Whether a typed file lists texts, beside which a number is an index."""
+    return isinstance(options, list) and all(isinstance(option, str) for option in options)
 
 
 def read_entries(
@@ -79,100 +218,8 @@ def read_entries(
     inner: str = "",
     encoding: str = "utf-8",
     side: str | None = None,
-) -> Iterator[Entry]:
-    for member in tables_in(path, inner, encoding, side):
-        if member.suffix == ".json":
-            entries = list(_json_entries(member, columns, source))
-        else:
-            entries = [_entry(member, row, source, columns) for row in read_rows(member, columns)]
-        if any(one.has_loose_id for one in entries) and len({one.question_id for one in entries}) < len(entries):
-            entries = [msgspec.structs.replace(one, question_id=None, source_id="") for one in entries]
-        if any(one.source_id for one in entries):  # then 15300877, beside 07100231, is text too
-            for one in entries:
-                one.source_id = "" if one.label is None else str(one.label)
-        yield from entries
-
-
-def _json_entries(member: Member, columns: ColumnFinder, source: str | None) -> Iterator[Entry]:
-    file = JsonRecords(member)
-    source = source or ("coco" if file.is_coco else None)
-    for records in file.lists:
-        _, first = next(file.records(records))
-        if "answers" in first and "question" not in columns.find(first) and "question_id" in first:
-            for number, annotation in file.decode(records, Annotation):
-                yield _annotation(member, f"record {number}", annotation, source)
-        else:
-            for row in filter(is_filled, flat_rows(member, columns, file.records(records))):
-                yield _entry(member, row, source, columns)
-
-
-def _identify(value: object, member: Member) -> tuple[int | None, str]:
-    number = as_question_id(text := as_text(value, "question id"))
-    is_text = (isinstance(value, str) and member.suffix in _TYPED) or text.partition(".")[0] != str(number)
-    return number, text * is_text
-
-
-def _annotation(member: Member, place: str, annotation: Annotation, source: str | None) -> Entry:
-    def text(value: object) -> str:
-        return sys.intern(value if isinstance(value, str) else as_text(value, "answer"))
-
-    image = "" if annotation.image_id is None else str(annotation.image_id)
-    own = annotation.question_id
-    number, written = (own, "") if isinstance(own, int) else _identify(own, member)
-    return Entry(
-        member,
-        place,
-        number,
-        None,
-        image,
-        image_id(image, source),
-        text(annotation.multiple_choice_answer),
-        tuple([text(getattr(given, "answer", given)) for given in annotation.answers]),
-        text(annotation.question_type),
-        text(annotation.answer_type),
-        source_id=written,
-    )
-
-
-def _entry(member: Member, row: Row, source: str | None, columns: ColumnFinder) -> Entry:
-    place, fields = row
-
-    def text(field: str) -> str:
-        return as_text(fields.get(field), field)
-
-    try:
-        listed, answers = as_answers(fields.get("answer")), as_answers(fields.get("answers"))
-        if answers is None and text("answers"):
-            raise ValueError(
-                f'answers is {text("answers")[:40]!r}, not a list such as ["red", "pink"]; '
-                'a single one goes under "answer"'
-            )
-        answer, is_unlabelled = text("answer") if listed is None else "", fields.get("answer") in ({}, "{}")
-        question, image = text("question"), image_name(fields)
-        for field, value in (("question", question), ("image", image)):
-            if not value and field in columns.required and not is_unlabelled:
-                raise ValueError(f"the {field} is empty")
-        if len(question) > limits.QUESTION_CHARACTERS and "question" in columns.required:
-            raise ValueError(f"the question is over the limit of {limits.QUESTION_CHARACTERS:,} characters")
-        if text("issimple").lower() not in _TRUTH:
-            raise ValueError(f"issimple is {text('issimple')!r}, not true or false")
-        number, written = _identify(fields.get("question_id", fields.get("loose_id")), member)
-        return Entry(
-            member,
-            place,
-            number,
-            question,
-            image,
-            image_id(image, source or ("coco" if fields.get("coco_split") else None)),
-            answer,
-            answers or listed or ((answer,) if answer else ()),
-            text("question_type"),
-            text("answer_type"),
-            _TRUTH[text("issimple").lower()],
-            written,
-            int(text("position")) if text("position") else None,
-            is_unlabelled,
-            "loose_id" in fields,
-        )
-    except ValueError as error:
-        raise UserError(f"{member}, {place}: {error}.") from None
+    is_for_scoring: bool = False,
+) -> list[Entry]:
+    """The entries of a file, a zip or a dataset's folder. For scoring they keep all columns, and `id` is an id."""
+    members = tables_in(path, inner, encoding, side)
+    return [entry for member in members for entry in _Reader(member, columns, source, is_for_scoring).read()]

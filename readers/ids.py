@@ -6,14 +6,15 @@ from pathlib import Path
 import msgspec
 
 from unprior.readers.cells import as_question_id, as_text
+from unprior.readers.fields import FIELDS
 from unprior.userio.archives import Member, members
 from unprior.userio.errors import UserError
 from unprior.userio.records import JsonRecords
-from unprior.userio.tables import FIELDS, ColumnFinder, Row, read_rows
+from unprior.userio.tables import ColumnFinder, Row, read_rows
 
 
 def read_typed_ids(member: Member) -> dict[str, str]:
-    """The published list of VQA-CP's test ids is an object from id to answer type. Any other file gives nothing."""
+    """Each id's answer type, from the published list of VQA-CP's test ids. Any other file gives nothing."""
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(member.text(), type=dict[str, str]) if member.suffix == ".json" else {}
     return {}
@@ -21,14 +22,17 @@ def read_typed_ids(member: Member) -> dict[str, str]:
 
 def _rows(member: Member) -> list[Row]:
     if typed := read_typed_ids(member):
-        return [(f"key {number}", {"question_id": one}) for number, one in enumerate(typed, 1)]
+        return [(f"key {number}", {"question_id": key}) for number, key in enumerate(typed, 1)]
     if member.suffix == ".json":
         file = JsonRecords(member)
         if file.is_keyed:
             return list(file.records(file.lists[0]))
         kind = int | str | dict[str, object]
         values = [pair for records in file.lists[:1] for pair in file.decode(records, kind)]  # type: ignore[arg-type, var-annotated]
-        return [(f"record {number}", one if isinstance(one, dict) else {"question_id": one}) for number, one in values]
+        return [
+            (f"record {number}", value if isinstance(value, dict) else {"question_id": value})
+            for number, value in values
+        ]
     if member.suffix not in (".parquet", ".jsonl", ".xlsx"):
         lines = [(number, line.strip()) for number, line in enumerate(member.text().splitlines(), 1) if line.strip()]
         if member.suffix == ".txt" or not lines or lines[0][1].isdigit():

@@ -15,24 +15,27 @@ from unprior.userio.tables import Row
 
 
 def by_id(member: Member, rows: Iterator[Row], field: str, convert: Callable[[Any], Any]) -> dict[int, Any]:
-    found: dict[int, Any] = {}
+    """One field of each row, converted, by question id."""
+    values: dict[int, Any] = {}
     for place, fields in rows:
         try:
-            if (number := as_question_id(as_text(fields["question_id"], "question id"))) is None:
+            number = as_question_id(as_text(fields["question_id"], "question id"))
+            if number is None:
                 raise ValueError("the question id is empty")
-            if number in found:
+            if number in values:
                 raise ValueError(f"question id {number} comes a second time")
-            found[number] = convert(fields[field])
+            values[number] = convert(fields[field])
         except (ValueError, msgspec.DecodeError) as error:
             raise UserError(f"{member}, {place}: {error}.") from None
-    return found
+    return values
 
 
-def covering(found: Mapping[int, Any], ids: np.ndarray, path: Path) -> list[Any]:
-    if lacking := [number for number in ids.tolist() if number not in found]:
+def covering(values: Mapping[int, Any], ids: np.ndarray, path: Path) -> list[Any]:
+    """The values of those ids, none of which may be missing."""
+    if lacking := [number for number in ids.tolist() if number not in values]:
         raise UserError(
             f"{path} lacks {len(lacking):,} of the {len(ids):,} questions of train and val: {examples(lacking)}"
         )
-    if others := len(found) - len(ids):
+    if others := len(values) - len(ids):
         say(f"{path}: {others:,} of its questions are not in train or val, and are passed over.")
-    return [found[number] for number in ids.tolist()]
+    return [values[number] for number in ids.tolist()]

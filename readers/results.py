@@ -1,126 +1,89 @@
-"""Anyone's predictions, read as questions are, and paired with the questions that they answer."""
+"""Anyone's predictions, read as questions are."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
+from unprior.readers.entries import read_entries
+from unprior.readers.entry import Entry
+from unprior.readers.fields import BY_OPTION, FIELDS, HELPING, LOOSE_ID, POSITION
+from unprior.userio.errors import UserError, suggest
+from unprior.userio.headers import ColumnFinder, fold
 
-from unprior.eval.text import words
-from unprior.readers.entries import Entry, finder, read_entries
-from unprior.store.questions import Questions
-from unprior.userio.errors import UserError, examples, suggest
-from unprior.userio.headers import FIELDS
-
-BY_OPTION = "Name the right one, as in --columns {}=NAME."
-_PREDICTIONS = ("prediction", "pred", "predicted", "predicted_answer", "model_answer", "response", "output")
+CHOICE_COLUMN, DIRECT_COLUMN = "multiple_choice", "direct_answer"
+"""A-OKVQA's results answer its two tasks side by side."""
+_PREDICTIONS = (
+    *("prediction", "predictions", "pred", "preds", "predicted", "predicted_answer", "pred_answer", "model_answer"),
+    *("model_prediction", "response", "model_response", "output", "model_output", "generated_text"),
+    *("generated_answer", "generation", "completion", "reply", CHOICE_COLUMN, DIRECT_COLUMN),
+)
+_NO_PREDICTIONS = (
+    *("confidence", "score", "probability", "model", "model_id", "answer_id", "metadata", "prompt", "split"),
+    *("question_type", "answer_type", "category", "image_id", "coco_split"),
+)
+_KEYS = ("question_id", "question", "image", "image_name")
 
 
 def parse_columns(arguments: Sequence[str]) -> dict[str, str]:
-    """`field=column`, several times or with commas between."""
-    found = {}
+    """Parse `field=column`, given several times or with commas between."""
+    columns = {}
     for part in (part for argument in arguments for part in argument.strip("{} ").split(",")):
-        field, equals, name = (one.strip(" \"'") for one in part.partition("="))
+        field, equals, name = (text.strip(" \"'") for text in part.partition("="))
         if not equals or field not in (*FIELDS, "prediction"):
             raise UserError(f"--columns takes field=column, not {part!r}. {suggest(field, [*FIELDS, 'prediction'])}")
-        found[field] = name
-    return found
+        columns[field] = name
+    return columns
 
 
 class Results(NamedTuple):
     path: Path
     entries: list[Entry]
+    """Each one's `answer` is the reply as it was written."""
     columns: set[str]
     """Where the predictions were found."""
+    rivals: list[str]
+    """If that is the column of true answers in other files: the unread columns that may hold the predictions."""
+
+    def has_column(self, name: str) -> bool:
+        return name in (self.entries[0].columns or {})
 
 
 def read_predictions(path: Path, renamed: Mapping[str, str] | None = None, encoding: str = "utf-8") -> Results:
-    """Where a table has both a prediction and an answer, the answer is the true one, and is not read."""
-    own = dict(renamed or {})
-    names: tuple[str, ...] = (*_PREDICTIONS, own.pop("answer", "answer"), "answer", "text")
-    own = {field: name for field, name in own.items() if field != "answers"}
-    if "prediction" in own:
-        names = (own.pop("prediction"),)
-    keys = {field: FIELDS[field] for field in ("image", "image_name")}
-    fields = {"answer": names, "question": ("question",), "question_id": (*FIELDS["question_id"], "id"), **keys}
-    columns = finder(own, ["answer"], BY_OPTION.format("prediction"), fields)
-    if not (entries := list(read_entries(path, columns, encoding=encoding))):
+    """Read a file of predictions. Where a table has both a prediction and an answer, the answer is the true one."""
+    renamed = renamed or {}
+    truths = (renamed.get("answer", "answer"), "answer")
+    fields = {field: FIELDS[field] for field in _KEYS} | {field: HELPING[field] for field in ("index", "id", POSITION)}
+    fields["question"] = ("question", "query")
+    fields["prediction"] = (renamed["prediction"],) if "prediction" in renamed else (*_PREDICTIONS, *truths, "text")
+    if "question_id" not in renamed:
+        fields[LOOSE_ID] = HELPING[LOOSE_ID]
+    named = {field: name for field, name in renamed.items() if field in (*_KEYS, "prediction")}
+    columns = ColumnFinder(named, fields, ["prediction"], BY_OPTION)
+    entries = read_entries(path, columns, encoding=encoding, is_for_scoring=True)
+    if not entries:
         raise UserError(f"{path} holds no results.")
-    for entry in entries:
-        if len(entry.answers) > 1:
-            raise UserError(f"{entry.where}: {len(entry.answers)} predictions, where a question takes one.")
-        entry.answer = "".join(entry.answers)
-    return Results(path, entries, columns.names_read("answer"))
+    read = {name.strip() for name in columns.names_read("prediction")}
+    rivals = []
+    if "prediction" not in renamed and set(map(fold, read)) & set(map(fold, truths)):
+        harmless = set(map(fold, ["", *_NO_PREDICTIONS]))
+        rivals = sorted(name for name in columns.names_unread() if fold(name) not in harmless and name[0] != "\0")
+    return Results(path, entries, read, rivals)
 
 
 def read_results(path: Path) -> dict[int, str]:
     """A results file, as the answer to each question id."""
-    return {one.question_id: one.answer for one in read_predictions(path).entries if one.question_id is not None}
-
-
-class Paired(NamedTuple):
-    answers: dict[int, str]
-    """By question id."""
-    strays: list[Entry]
-    """The results that answer none of the questions."""
-
-
-def _keys(
-    results: Results, questions: Questions, order: np.ndarray
-) -> tuple[Callable[[Entry], Hashable], list[Hashable]]:
-    """What a result and a question have in common: the id, else the place in the split, else the image and the text."""
-    entries, images = results.entries, questions.image_id.tolist()
-    if all(one.question_id is not None for one in entries):
-        return lambda one: one.question_id, questions.question_id.tolist()
-    if all(one.position is not None for one in entries):
-        return lambda one: one.position, order.tolist()
-    if lacking := next((one for one in entries if not one.image), None):
-        raise UserError(f"{lacking.where}: no question id and no image. {BY_OPTION.format('question_id')}")
-    if all(one.question for one in entries) and all(questions.question):
-        texts = (tuple(words(text)) for text in questions.question.tolist())
-        return lambda one: (one.image_id.id, tuple(words(one.question or ""))), list(zip(images, texts, strict=True))
-    return lambda one: one.image_id.id, images
-
-
-def pair(results: Results, questions: Questions, order: np.ndarray | None = None) -> Paired:
-    """`order` is each question's place in its file; by default they are in order."""
-    key_of, keys = _keys(results, questions, np.arange(len(questions)) if order is None else order)
-    rows: dict[Hashable, list[int]] = defaultdict(list)
-    for row, key in enumerate(keys):
-        rows[key].append(row)
-    given: dict[Hashable, list[Entry]] = defaultdict(list)
-    for entry in results.entries:
-        given[key_of(entry)].append(entry)
-    paired = Paired({}, [])
-    for key, entries in given.items():
-        first, own = entries[0], rows.get(key, [])
-        if len(entries) > 1 and (len(entries) > len(own) or len({one.answer for one in entries}) > 1):
-            raise UserError(
-                f"{results.path} answers a question more than once: {examples([one.place for one in entries])}"
-            )
-        if len(own) > len(entries) and not isinstance(key, tuple):
-            raise UserError(f"{first.where}: no question id, and the image {first.image} has {len(own)} questions.")
-        paired.strays.extend(entries * (not own))
-        for row in own:
-            asked = " ".join(words(questions.question[row]))
-            if first.question_id is None and first.question and asked not in " ".join(words(first.question)):
-                raise UserError(
-                    f"{first.where} answers {first.question!r:.80}, but that row asks {questions.question[row]!r}."
-                )
-            paired.answers[int(questions.question_id[row])] = _as_annotated(first.answer, questions, row)
-    return paired
-
-
-def _as_annotated(answer: str, questions: Questions, row: int) -> str:
-    """A number that passed through a data frame is 2 in one file and 2.0 in the other."""
-    if number := re.fullmatch(r"(-?[0-9]+)(\.0+)?", answer):
-        given = [questions.answer_texts[one] for one in questions.answers[row].tolist() if one >= 0]
-        if answer not in given and (len(given) == 1 or not number[2]):
-            return next((one for one in given if re.fullmatch(rf"{number[1]}(\.0+)?", one)), answer)
-    return answer
+    entries = read_predictions(path).entries
+    return {entry.question_id: entry.answer for entry in entries if entry.question_id is not None}
 
 
 def name_of(entry: Entry) -> object:
-    return next(one for one in (entry.label, entry.position, entry.image) if one is not None)
+    """How a result names its question, for a message."""
+    return next(name for name in (entry.label, entry.position, entry.image) if name is not None)
+
+
+def __getattr__(name: str) -> object:
+    if name == "pair":
+        from unprior.readers.pairing import pair
+
+        return pair
+    raise AttributeError(name)

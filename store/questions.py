@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,14 +17,17 @@ LABELS = "ABCDEFGHIJKL"
 _WITHOUT_ROWS = ("answer_texts", "matching", "metric")
 
 
-def _optional() -> Any:
-    """A field that is empty, and is not stored, unless a question has it. A new one thus changes no stored bytes."""
-    return field(default_factory=lambda: texts([]))
+def _nothing() -> np.ndarray:
+    return texts([])
 
 
 @dataclass(frozen=True)
 class Questions:
-    """One row a question, sorted by id. A new field is an `_optional` here, and a line in `readers/fields.py`."""
+    """One row a question, sorted by id.
+
+    A field with a default is empty, and is not stored, unless a question has it. So a new one changes no stored bytes:
+    add it here, and a line to `PLAIN` in `readers/fields.py`.
+    """
 
     question_id: np.ndarray
     question: np.ndarray
@@ -46,21 +49,21 @@ class Questions:
     """The list of the recipe that named the question's file: train, val or test."""
     answer_texts: np.ndarray
     """The distinct answers, sorted; for counting, each from 0 to the maximum. It has no row for each question."""
-    source_id: np.ndarray = _optional()
+    source_id: np.ndarray = field(default_factory=_nothing)
     """An id as it was written, where that was text."""
-    matching: np.ndarray = _optional()
+    matching: np.ndarray = field(default_factory=_nothing)
     """["exact"] if answers are compared as they are written. It has no row for each question."""
-    metric: np.ndarray = _optional()
+    metric: np.ndarray = field(default_factory=_nothing)
     """The metric that the files' shape names, such as ["anls"]. It has no row for each question."""
-    options: np.ndarray = _optional()
+    options: np.ndarray = field(default_factory=_nothing)
     """(questions, most options): the texts to choose among, padded with empty ones."""
-    choice: np.ndarray = _optional()
+    choice: np.ndarray = field(default_factory=_nothing)
     """The true option's position; -1 for an open question, and where the source does not say."""
-    group: np.ndarray = _optional()
+    group: np.ndarray = field(default_factory=_nothing)
     """Where a question comes once for each rotation of its options: the id of its first pass."""
-    hint: np.ndarray = _optional()
+    hint: np.ndarray = field(default_factory=_nothing)
     """Context that is shown before the question."""
-    difficult: np.ndarray = _optional()
+    difficult: np.ndarray = field(default_factory=_nothing)
     """Whether A-OKVQA leaves the question out when it scores direct answers."""
 
     def __len__(self) -> int:

@@ -14,6 +14,8 @@ from unprior.userio.headers import ColumnFinder, Record, Row
 from unprior.userio.sources import files_under
 
 _SPLIT = re.compile(r"(?<![a-z])(train|val(?:id|idation)?|test|dev)(?![a-z])")
+_BULKY = re.compile(r"binary|list<\w+: (?:half)?(?:float|double)")
+_ROWS_OF_TEXT, _ROWS_WITH_PICTURES = 4096, 64
 
 
 def is_shard(name: str) -> bool:
@@ -36,41 +38,52 @@ def shards_in(folder: Path, side: str | None = None) -> list[Member]:
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
-    """`datasets` stores a column of labels as numbers, and their names beside it."""
+    """The names of each column of labels, which `datasets` stores as numbers."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {name: one["names"] for name, one in features.items() if isinstance(one, dict) and "names" in one}
+        return {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
     return {}
 
 
+def _parquet_batches(member: Member, file: Any, names: Sequence[str]) -> Iterator[Any]:
+    """Batches of those columns. Pictures stream, so they have no limit."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    wanted = [chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] in names]
+    texts = [chunk for chunk in wanted if not chunk.path_in_schema.endswith(".bytes")]
+    if sum(chunk.total_uncompressed_size for chunk in texts) > limits.WHOLE_FILE_BYTES:
+        raise limits.too_large(member, "the unpacked size", limits.WHOLE_FILE_BYTES)
+    rows = _ROWS_OF_TEXT if len(texts) == len(wanted) else _ROWS_WITH_PICTURES
+    return file.iter_batches(rows, columns=names, use_threads=False)
+
+
 def arrow_records(member: Member, choose: Callable[[Any], Sequence[str]]) -> Iterator[Record]:
-    """The columns that `choose` picks from the schema. Pictures stream, so they have no limit."""
+    """Each row's values in the columns that `choose` picks from the schema."""
     import pyarrow
     import pyarrow.parquet
 
     try:
         with member.open() as stream:
             if member.suffix == ".arrow":
-                names = choose(schema := (reader := pyarrow.ipc.open_stream(stream)).schema)
-                batches = (batch.select(names) for batch in reader)
+                reader = pyarrow.ipc.open_stream(stream)
+                schema, names = reader.schema, choose(reader.schema)
+                batches: Iterator[Any] = (batch.select(names) for batch in reader)
             else:
-                names = choose(schema := (file := pyarrow.parquet.ParquetFile(stream)).schema_arrow)
-                groups = map(file.metadata.row_group, range(file.num_row_groups))
-                chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-                wanted = [chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] in names]
-                texts = [chunk for chunk in wanted if not chunk.path_in_schema.endswith(".bytes")]
-                if sum(chunk.total_uncompressed_size for chunk in texts) > limits.WHOLE_FILE_BYTES:
-                    raise limits.too_large(member, "the unpacked size", limits.WHOLE_FILE_BYTES)
-                batches = file.iter_batches(4096 if len(texts) == len(wanted) else 64, columns=names, use_threads=False)
-            labels = {name: dict(enumerate(one)) for name, one in _class_names(schema).items() if name in names}
+                file = pyarrow.parquet.ParquetFile(stream)
+                schema, names = file.schema_arrow, choose(file.schema_arrow)
+                batches = _parquet_batches(member, file, names)
+            labels = {name: dict(enumerate(known)) for name, known in _class_names(schema).items() if name in names}
             for record in (record for batch in batches for record in batch.to_pylist()):
                 yield record | {name: known.get(record[name]) for name, known in labels.items()}
     except pyarrow.ArrowException as error:
         raise UserError(f"{member} is not readable {member.suffix[1:].title()}: {error}") from None
 
 
-def arrow_rows(member: Member, columns: ColumnFinder) -> Iterator[Row]:
-    records = arrow_records(
-        member, lambda schema: list(dict.fromkeys(columns.require(schema.names, str(member)).values()))
-    )
-    return (columns.fields(record, member, f"row {number}") for number, record in enumerate(records, 1))
+def numbered_records(member: Member, columns: ColumnFinder) -> Iterator[Row]:
+    """Each row, without the pictures and the vectors that are no field."""
+
+    def choose(schema: Any) -> list[str]:
+        needed = columns.find(schema.names).values()
+        return [column.name for column in schema if column.name in needed or not _BULKY.search(str(column.type))]
+
+    return ((f"row {number}", record) for number, record in enumerate(arrow_records(member, choose), 1))

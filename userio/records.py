@@ -12,9 +12,14 @@ from unprior.userio.errors import UserError
 
 T = TypeVar("T")
 
-
 _LISTS = ("questions", "annotations", "data")
 _ANY = list[msgspec.Raw] | dict[str, msgspec.Raw]
+_TEXT_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN')
+
+
+def nan_as_null(text: str) -> str:
+    """Python writes a data frame's empty cell as NaN, which JSON lacks."""
+    return _TEXT_OR_NAN.sub(lambda match: match[1] or "null", text) if "NaN" in text else text
 
 
 class JsonRecords:
@@ -26,7 +31,7 @@ class JsonRecords:
     def __init__(self, member: Member) -> None:
         self.member, self.is_coco = member, False
         self._keys: list[str] = []
-        content = member.text().encode()
+        content = nan_as_null(member.text()).encode()
         try:
             with limits.nesting(member):
                 self.lists = [records for records in self._lists(content) if records]
@@ -49,7 +54,9 @@ class JsonRecords:
         lists = {key: msgspec.json.decode(document[key], type=list[msgspec.Raw]) for key in _LISTS if key in document}
         if lists.keys() - {"data"} or lists.get("data"):
             return list(lists.values())
-        if lists or not document or any(bytes(memoryview(one)[:1]) == b"[" for one in document.values()):
+        values = [memoryview(value) for value in document.values()]
+        has_records = any(re.match(rb"\[\s*\{", value) for value in values)
+        if lists or has_records or all(value[:1] == b"[" for value in values):
             raise UserError(
                 f"{self.member}: expected a list of records, an object that has one under {', '.join(_LISTS)}, "
                 "or an object from ids to records."
@@ -60,10 +67,10 @@ class JsonRecords:
     def records(self, records: Sequence[msgspec.Raw]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each record, with its place. Where ids are the keys, a bare value is an answer."""
         if not self._keys:
-            return ((f"record {number}", one) for number, one in self.decode(records, dict[str, Any]))
+            return ((f"record {number}", record) for number, record in self.decode(records, dict[str, Any]))
         return (
-            (f"key {key!r}", {"question_id": key} | (one if isinstance(one, dict) else {"answer": one}))
-            for key, (_, one) in zip(self._keys, self.decode(records, object), strict=True)
+            (f"key {key!r}", {"question_id": key} | (value if isinstance(value, dict) else {"answer": value}))
+            for key, (_, value) in zip(self._keys, self.decode(records, object), strict=True)
         )
 
     def decode(self, records: Sequence[msgspec.Raw], kind: type[T]) -> Iterator[tuple[int, T]]:

@@ -1,19 +1,22 @@
-"""The stage itself."""
+"""The `questions` stage."""
 
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from unprior.augment.questions.table import CountQuestionSettings, QuestionSettings, build_questions, read_questions
 from unprior.augment.stage import Cost, Inputs, Stage
+from unprior.store import stage_names
 from unprior.store.artifacts import Statistics
 from unprior.store.columns import Declaration
 from unprior.store.questions import SPLITS, Questions
 from unprior.userio.errors import UserError
-from unprior.userio.settings import Table
+from unprior.userio.settings import SourceFile, Table
 
 
 class QuestionsStage(Stage):
-    name = "questions"
+    name = stage_names.QUESTIONS
     revision = 2
     Settings = QuestionSettings
     declaration = Declaration({"question": "text"}, listed=False)
@@ -28,15 +31,12 @@ class QuestionsStage(Stage):
                 'and [questions] train = ["your-file.csv"], or try `make demo`.'
             )
         self.sources.require([file.path for side in SPLITS for file in self.settings.files(side)])
-        files = {
-            side: [
-                [self.sources.file(file.path) + self.recipe.inner(file.path), file.source]
-                + [file.encoding] * (file.encoding != "utf-8")
-                for file in self.settings.files(side)
-            ]
-            for side in SPLITS
-        }
-        return self.settings.as_table() | files
+        files = {side: [self._identify_file(file) for file in self.settings.files(side)] for side in SPLITS}
+        return {key: value for key, value in msgspec.to_builtins(self.settings).items() if key != "extra"} | files
+
+    def _identify_file(self, file: SourceFile) -> list[str | None]:
+        identity = [self.sources.file(file.path) + self.recipe.inner(file.path), file.source]
+        return identity if file.encoding == "utf-8" else [*identity, file.encoding]
 
     def source_names(self) -> list[str]:
         return [self.recipe.locate(file.path).name for side in SPLITS for file in self.settings.files(side)]

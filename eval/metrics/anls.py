@@ -17,7 +17,7 @@ def levenshtein(first: str, second: str) -> int:
 
 
 class AnlsScorer(Scorer):
-    name, title = "anls", "ANLS, DocVQA's similarity of spellings"
+    name, title = "anls", "DocVQA's similarity to the nearest accepted spelling"
 
     def score(self, answer: str, truth: str) -> float:
         """As in the challenge's scorer, the length is that of the texts before their spaces are tidied."""

@@ -87,4 +87,6 @@ class Scorer:
             "are calls that failed, and score 0": failed,
             "end before the answer, and score 0. Let the model write more tokens": cut_off,
         }
-        return [f"Warning: {count:,} of {len(replies):,} predictions {what}." for what, count in counts.items() if count]
+        return [
+            f"Warning: {count:,} of {len(replies):,} predictions {what}." for what, count in counts.items() if count
+        ]

@@ -14,7 +14,7 @@ from unprior.eval.vqa import FEWEST_ANNOTATORS, VqaScorer
 from unprior.store.questions import LABELS, Questions
 from unprior.userio.errors import UserError
 
-_UNKNOWN_OPTIONS = tuple(f"option {label}" for label in LABELS)
+UNKNOWN_OPTIONS = tuple(f"option {label}" for label in LABELS)
 """Stands for the options of a file that gives only the true labels."""
 _MMMU_ID = re.compile(r"(dev|validation|test)_\w+_[0-9]+")
 _choose = lru_cache(maxsize=1 << 16)(choose)
@@ -32,13 +32,13 @@ def labelled_rows(questions: Questions) -> np.ndarray:
 class ChoiceScorer(Scorer):
     """Options with the same text are the same option. Open questions among the others are scored as open ones."""
 
-    name, title = "choice", "the accuracy of multiple choice"
+    name, title = "choice", "the share of questions whose true option is chosen"
 
     def __init__(self, questions: Questions) -> None:
         super().__init__(questions)
         is_labelled = labelled_rows(questions)
         self._options = [
-            _UNKNOWN_OPTIONS if is_labelled[row] else tuple(questions.options_of(row)) for row in range(len(questions))
+            UNKNOWN_OPTIONS if is_labelled[row] else tuple(questions.options_of(row)) for row in range(len(questions))
         ]
         self._right = [self._right_labels(row) for row in range(len(questions))]
         self._open = np.flatnonzero([not options for options in self._options])
@@ -52,7 +52,7 @@ class ChoiceScorer(Scorer):
 
     def _right_labels(self, row: int) -> set[str]:
         options, answers = self._options[row], self.questions.answers_of(row)
-        if not options or options is _UNKNOWN_OPTIONS:
+        if not options or options is UNKNOWN_OPTIONS:
             return set(answers) if options else set()
         accepted = answers if len(answers) < FEWEST_ANNOTATORS else []  # a crowd's are A-OKVQA's direct answers
         if self.questions.choice[row] >= 0:
@@ -73,7 +73,9 @@ class ChoiceScorer(Scorer):
         return answers.tolist()
 
     def _by_row(self, replies: Sequence[str]) -> np.ndarray:
-        scores = np.array([label in right for label, right in zip(self._labels(replies), self._right, strict=True)], float)
+        scores = np.array(
+            [label in right for label, right in zip(self._labels(replies), self._right, strict=True)], float
+        )
         scores[self._open] = self._open_scorer.scores(self._to_open(replies))
         return scores
 
@@ -106,14 +108,16 @@ class ChoiceScorer(Scorer):
                 + (f"option, and score 0, such as {example[-100:]!r}." if example else "option, and score 0.")
             )
         if len(self._open):
-            notices.append(f"{len(self._open):,} questions have no options, and are scored by {self._open_scorer.title}.")
+            notices.append(
+                f"{len(self._open):,} questions have no options, and are scored by {self._open_scorer.title}."
+            )
         return notices
 
 
 class CircularScorer(ChoiceScorer):
     """MMBench's rule. Each row gets its question's score, and the first pass stands for the question in a mean."""
 
-    name, title = "circular", "circular accuracy: a question counts only if every rotation of its options is right"
+    name, title = "circular", "a question counts only if every rotation of its options is answered right"
 
     def __init__(self, questions: Questions) -> None:
         super().__init__(questions)

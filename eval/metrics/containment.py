@@ -5,7 +5,9 @@ import re
 from unprior.eval.metrics.base import Scorer
 
 DECIMALS = 2
-_NUMBER = re.compile(r"(?<![\w.])-?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+|(?=\.[0-9]))(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(
+    r"(?<![\w.])-?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+|(?=\.[0-9]))(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
+)
 
 
 def _rounded(number: str) -> float:
@@ -13,7 +15,7 @@ def _rounded(number: str) -> float:
 
 
 class ContainmentScorer(Scorer):
-    name, title = "containment", "MMMU's rule for open questions: the answer contains the truth"
+    name, title = "containment", "MMMU's rule that the answer must contain the truth"
 
     def score(self, answer: str, truth: str) -> float:
         """A number matches to two decimals, and a single character only as a word."""

@@ -4,8 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unprior.eval.choosing import choose
 from unprior.eval.metrics.base import Scorer
+from unprior.eval.metrics.choice import UNKNOWN_OPTIONS
+from unprior.eval.vqa import FEWEST_ANNOTATORS
 from unprior.store.questions import Questions
+
+_SHARE_THAT_CHOOSES = 0.95
+
+
+def are_direct_answers(questions: Questions, replies: Sequence[str]) -> bool:
+    """Whether replies to questions that have both options and a crowd's answers were given without the options.
+
+    They were not if most name an option by its label, or nearly all choose one.
+    """
+    if not questions.has_options or (questions.answers >= 0).sum(axis=1).min() < FEWEST_ANNOTATORS:
+        return False
+    options = list(map(questions.options_of, range(len(questions))))
+    chosen = sum(choose(reply, texts) is not None for reply, texts in zip(replies, options, strict=True))
+    labelled = sum(
+        choose(reply, UNKNOWN_OPTIONS[: len(texts)]) is not None for reply, texts in zip(replies, options, strict=True)
+    )
+    return 2 * labelled <= len(replies) and chosen < _SHARE_THAT_CHOOSES * len(replies)
 
 
 class DirectScorer(Scorer):

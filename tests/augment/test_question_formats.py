@@ -95,27 +95,6 @@ def test_a_label_of_scores_gives_those_scores(label):
     assert {one: VqaScorer(questions).scores([one])[0] for one in [*label, ""]} == pytest.approx(label | {"": 0})
 
 
-def test_the_shared_cases_are_read(real_data):
-    expected = {
-        "gqa_questions.json": "goat grey no stove",
-        "textvqa_val.json": "48 bakery lisbon",
-        "clevr_questions.json": "2 teal yes",
-        "aokvqa_val.json": "ice mooring winter",
-        "lxmert_train.json": "2 no orange",
-        "llava_conversations.json": "3 Ladder No",
-        "pope.json": "no no yes yes",
-        "vizwiz_val.json": "mint unanswerable yes",
-        "vqa_rad.json": "4 Yes left",
-        "hf_vqa.parquet": "5 pears yes",
-        "first_answer_questions.json first_answer_annotations.json": "1998 best aunt otters",
-    }
-    if not (cases := real_data.parent / "cases").is_dir():
-        pytest.skip(f"no {cases}")
-    found = {names: read(*(cases / name for name in names.split())) for names in expected}
-    assert {names: " ".join(sorted(one.answer)) for names, one in found.items()} == expected
-    assert set(found["hf_vqa.parquet"].image_id) == {"9401", "9402"}
-
-
 @given(st.lists(st.text(st.characters(exclude_categories=["Cs"]), max_size=8), max_size=4))
 def test_a_list_in_a_cell_is_read_in_each_spelling(texts):
     for spelt in (json.dumps(texts), repr(texts), str(np.array(texts, dtype=object))):

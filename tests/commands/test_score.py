@@ -74,20 +74,3 @@ def test_answers_that_merge_are_named_and_can_be_kept_apart(unprior):
     assert unprior.json("score", "r.json", "t.csv")["accuracy"] == 100
     assert "'B+' = 'B-'" in unprior.err
     assert unprior.json("score", "r.json", "t.csv", "--exact")["accuracy"] == pytest.approx(100 / 3)
-
-
-def test_the_shared_cases_score_as_their_readme_says(unprior, real_data):
-    if not (cases := real_data.parent / "cases").is_dir():
-        pytest.skip(f"no {cases}")
-    for results, annotations, expected in [
-        ("gqa_predictions.json", "gqa_questions.json", 75),
-        ("gqa_predictions_more.json", "gqa_questions.json", 50),
-        ("pope_answers.jsonl", "pope.json", 75),
-        ("llava_answers.jsonl", "vqa_annotations.json", 62.5),
-        ("lmms_eval_samples.jsonl", "vqa_annotations.json", 90),
-        ("capitalised_results.json", "vqa_annotations.json", 75),
-        ("lmms_eval_samples_no_doc.jsonl", "lmms_eval_samples_no_doc.jsonl", 75),
-        ("vizwiz_results.json", "vizwiz_val.json", 190 / 3),
-    ]:
-        found = unprior.json("score", cases / results, cases / annotations, "--ignore-extra")
-        assert found["accuracy"] == pytest.approx(expected), results

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from worlds import write_csv, write_json
 
-from unprior.augment.questions.table import read_annotations
 from unprior.eval.counting import CountScorer
+from unprior.readers.questions import read_annotations
 
 
 @pytest.fixture

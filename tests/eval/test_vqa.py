@@ -82,7 +82,7 @@ def test_real_results_score_as_leaving_each_out_does(real_data, unprior):
 @pytest.mark.parametrize(
     ("results", "message"),
     [
-        ([{"question_id": 1, "answer": "a"}] * 2, "more than once"),
+        ([{"question_id": 1, "answer": "a"}, {"question_id": 1, "answer": "b"}], "more than once"),
         ([{"question_id": 7, "answer": "a"}], "no annotation: 7"),
         ([{"question_id": 1}], "record 1"),
         ([], "no results"),

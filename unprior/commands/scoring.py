@@ -1,7 +1,7 @@
 """`score`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
@@ -15,13 +15,18 @@ from unprior.commands.options import (
     Task,
 )
 from unprior.output import printing
-from unprior.output.scores import print_by_count, print_metrics
+from unprior.output.scores import print_by_columns, print_by_count, print_metrics
+
+Metric = Literal["vqa", "count", "choice", "circular", "anls", "relaxed", "pope", "direct", "containment"]
 
 
 def score(
     results: Path,
     annotations: str,
     *,
+    metric: Metric | None = None,
+    by: Annotated[list[str] | None, Parameter(consume_multiple=True, negative=())] = None,
+    weights: Path | None = None,
     split: Split = "test",
     subset: bool = False,
     ignore_extra: bool = False,
@@ -34,7 +39,7 @@ def score(
     store: StoreOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Score anyone's results file with the official metric.
+    """Score anyone's results file with its benchmark's metric.
 
     Parameters
     ----------
@@ -42,6 +47,13 @@ def score(
         A table of predictions, each with its question's id, or else its image.
     annotations
         Official annotations, a table of questions with answers, or a dataset's name.
+    metric
+        By default the file decides: choice or circular where there are options, anls for DocVQA, relaxed for ChartQA,
+        pope for POPE, and else vqa or count. direct is for A-OKVQA's direct answers.
+    by
+        Columns of either file by which to break the score down; by default, category.
+    weights
+        A table of question_id and weight. By default, the annotations' own column weight, as `clean` writes it.
     split
         Of that dataset.
     subset
@@ -63,6 +75,9 @@ def score(
     metrics = scoring.score(
         results,
         annotations,
+        metric=metric,
+        by=by,
+        weights=weights,
         split=split,
         subset=subset,
         ignore_extra=ignore_extra,
@@ -79,3 +94,4 @@ def score(
     else:
         print_metrics({"normalised" if normalise else results.name: metrics})
         print_by_count(metrics)
+        print_by_columns(metrics)

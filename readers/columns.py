@@ -1,0 +1,50 @@
+"""The user's own columns of a file of questions, such as `category`."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from unprior.readers.cells import as_text
+from unprior.store.tables import texts
+from unprior.userio.errors import UserError, suggest
+from unprior.userio.headers import Record, fold
+
+_CHARACTERS_KEPT = 500
+"""Enough for a column to group by, while a picture's base64 is not held."""
+
+
+def user_columns(record: Record) -> Record:
+    """A record's plain values. A nested table's are named `outer.inner`, and a list is joined by commas."""
+    columns: Record = {}
+    for name, value in record.items():
+        if isinstance(value, str):
+            columns[name] = value[:_CHARACTERS_KEPT]
+        elif isinstance(value, int | float):
+            columns[name] = value
+        elif isinstance(value, dict):
+            columns |= {f"{name}.{inner}": cell for inner, cell in user_columns(value).items()}
+        elif isinstance(value, list) and all(isinstance(item, str | int | float) for item in value):
+            columns[name] = ", ".join(map(str, value))[:_CHARACTERS_KEPT]
+    return columns
+
+
+def as_columns(records: Sequence[Record]) -> dict[str, np.ndarray]:
+    """The records' values as a column of text for each name."""
+    names = dict.fromkeys(name for header in dict.fromkeys(map(tuple, records)) for name in header if name.strip())
+    return {name.strip(): texts([as_text(record.get(name), name) for record in records]) for name in names}
+
+
+def name_among(name: str, columns: Mapping[str, np.ndarray]) -> str | None:
+    """The column of that name, whatever its case and spacing. A nested one may be named without its table."""
+    for shortened in (lambda column: column, lambda column: column.rpartition(".")[2]):
+        for column in columns:
+            if fold(shortened(column)) == fold(name):
+                return column
+    return None
+
+
+def column_named(name: str, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    column = name_among(name, columns)
+    if column is None:
+        raise UserError(f"The questions have no column {name!r}. {suggest(name, columns)}")
+    return columns[column]

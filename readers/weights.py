@@ -1,0 +1,53 @@
+"""The weights of a benchmark's questions, as `clean` writes them."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from unprior.readers.cells import as_text
+from unprior.readers.fields import FIELDS
+from unprior.readers.joins import by_id
+from unprior.readers.questions import QuestionFile
+from unprior.store.questions import Questions
+from unprior.userio.errors import UserError, examples
+from unprior.userio.tables import ColumnFinder, read_rows, tables_in
+
+WEIGHT = "weight"
+
+
+def _weight(value: object) -> float:
+    text = as_text(value, WEIGHT)
+    try:
+        weight = float(text)
+    except ValueError:
+        weight = math.nan
+    if not 0 <= weight < math.inf:
+        raise ValueError(f"the weight {text!r} is no number from 0 up, written with a decimal point")
+    return weight
+
+
+def read_weights(path: Path, questions: Questions, encoding: str = "utf-8") -> np.ndarray:
+    """Each question's weight, from a table of `question_id` and `weight`."""
+    columns = ColumnFinder.all_of({"question_id": (*FIELDS["question_id"], "index", "id"), WEIGHT: (WEIGHT,)})
+    weights = {}
+    for member in tables_in(path, encoding=encoding):
+        weights |= by_id(member, read_rows(member, columns), WEIGHT, _weight)
+    numbers = questions.question_id.tolist()
+    if lacking := [name for name, number in zip(questions.ids(), numbers, strict=True) if number not in weights]:
+        raise UserError(f"{path} has no weight for {len(lacking):,} of the questions: {examples(lacking)}")
+    return np.array([weights[number] for number in numbers])
+
+
+def weights_in(file: QuestionFile) -> np.ndarray | None:
+    """Each question's weight, if the file has that column. A conversation has a list, with one for each question."""
+    if WEIGHT not in file.columns:
+        return None
+    weights = []
+    for entry, cell in zip(file.entries, file.columns[WEIGHT].tolist(), strict=True):
+        listed = cell.split(", ")
+        try:
+            weights.append(_weight(listed[entry.turn] if entry.turn < len(listed) else cell))
+        except ValueError as error:
+            raise UserError(f"{entry.where}: {error}. To score without weights, add --weights none.") from None
+    return np.array(weights)
