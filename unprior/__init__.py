@@ -1,9 +1,12 @@
-"""Build debiasing data for visual question answering once, as versioned artifacts, and train on it.
+"""Stop visual question answering models from guessing the answer from the question alone.
 
-The names below are the Python API; see docs/python.md. Each is imported on first use, because most need torch.
+`__init__.pyi` lists the Python API; see docs/python.md. Each name is imported on first use, because most need torch.
 """
 
+import inspect
+import re
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -11,40 +14,35 @@ from unprior import moves as moves
 
 __version__ = "0.1.0"
 
-_MODULES = {
-    "api.datasets": ("open_dataset", "QuestionDataset", "ddg_loss"),
-    "api.paraphrasing": ("paraphrase", "objections"),
-    "api.pipeline": ("augment", "train", "evaluate"),
-    "api.scoring": ("score",),
-    "auditing.subjects": ("audit",),
-    "answering.runs": ("load_run", "Run", "Answer"),
-    "augment.columns": ("ColumnStage",),
-    "userio.settings": ("StageSettings",),
-    "store.card": ("Sizes",),
-    "userio.errors": ("UserError",),
-    "train.batches": ("Batch", "Images", "Texts"),
-    "train.methods.base": ("Method",),
-    "train.methods.settings": ("MethodSettings",),
-    "train.models.base": ("Losses", "Model", "Output"),
-    "train.models.encoders": ("RecurrentEncoder",),
-    "train.models.settings": ("ModelSettings",),
-}
-__all__ = [name for names in _MODULES.values() for name in names]
+_STUB = Path(__file__).with_suffix(".pyi").read_text("utf-8")
+_MODULES = {name: module for module, name in re.findall(r"^from (\S+) import (\w+)", _STUB, re.MULTILINE)}
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"unprior.{module}"), name)
-    raise AttributeError(f"module 'unprior' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'unprior' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
 
 
-class _Command(ModuleType):
-    """`unprior.augment` and `unprior.train` are packages, and can also be called."""
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})
+
+
+class _CallablePackage(ModuleType):
+    """`unprior.augment` and `unprior.train` are packages, and also the functions of those names."""
+
+    @property
+    def _function(self) -> Any:
+        return __getattr__(self.__name__.rpartition(".")[2])
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self._function)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return __getattr__(self.__name__.rpartition(".")[2])(*arguments, **options)
+        return self._function(*arguments, **options)
 
 
 for _name in ("augment", "train"):
-    import_module(f"unprior.{_name}").__class__ = _Command
+    import_module(f"unprior.{_name}").__class__ = _CallablePackage

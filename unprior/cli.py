@@ -28,7 +28,7 @@ from unprior.userio.progress import say
 
 app = App(
     name="unprior",
-    help="Build debiasing data for visual question answering once, and train on it.",
+    help="Stop visual question answering models from guessing the answer from the question alone.",
     version=__version__,
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
@@ -59,8 +59,8 @@ for _order, _command in enumerate(_COMMANDS):
     app.command(_command, name=_command.__name__.replace("evaluate", "eval"), sort_key=_order)
 
 _PIPELINE = (
-    "prefect prefect_dask transformers sentence_transformers huggingface_hub ctranslate2 nltk PIL pyarrow pybase64 "
-    "datasets openpyxl pillow_heif"
+    "prefect distributed openai transformers sentence_transformers huggingface_hub ctranslate2 nltk PIL pyarrow "
+    "pybase64 datasets openpyxl pillow_heif jinja2"
 )
 
 
@@ -79,9 +79,9 @@ def run(arguments: list[str] | None = None) -> int:
     except CycloptsError as error:
         message = f"{error} See --help."
     except (UserError, OSError) as error:
-        message = str(error) + " `unprior verify` finds all damage, and says how to repair it." * isinstance(
-            error, Damaged
-        )
+        message = str(error)
+        if isinstance(error, Damaged):
+            message += " `unprior verify` finds all damage, and says how to repair it."
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             message = (
                 f"The disk is full ({os.strerror(error.errno)}). All that was finished is whole.\n"
