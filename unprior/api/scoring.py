@@ -43,18 +43,18 @@ def _of_dataset(store: Store, name: str, split: str) -> tuple[Questions, str]:
 
 
 def _weigh(scorer: Scorer, rows: np.ndarray, file: QuestionFile | None, weights: str | Path | None) -> bool:
-    """Give the scorer the weights of that table, or else those of the annotations; say whether there were any."""
-    if weights is None:
-        in_file = weights_in(file) if file else None
-        given = None if in_file is None else in_file[rows]
-    else:
-        given = None if str(weights) == _NO_WEIGHTS else read_weights(Path(weights), scorer.questions)
-    if given is None:
+    """Give the scorer the weights of that table or column, or else those of `clean`. Return whether there are any."""
+    if weights is None and file and name_among(WEIGHT, file.columns):
+        weights = WEIGHT
+    if weights is None or str(weights) == _NO_WEIGHTS:
         return False
-    if not (scorer.weights * given).any():
+    if file and not Path(weights).is_file() and not Path(weights).suffix:
+        scorer.weights = scorer.weights * weights_in(file, str(weights))[rows]
+    else:
+        scorer.weights = scorer.weights * read_weights(Path(weights), scorer.questions)
+    if not scorer.weights.any():
         raise UserError("Every question that is scored has the weight 0.")
-    scorer.weights = scorer.weights * given
-    say(f"Each question counts by its {WEIGHT!r} in {weights or 'the annotations'}; --weights none counts all alike.")
+    say(f"Each question counts by its weight in {weights}. With --weights none, all count alike.")
     return True
 
 
