@@ -1,103 +1,81 @@
-"""A run's answers to the probes. It needs only the trainer, and no photos."""
+"""A run as an `Answerer`, on its own dataset or another. It needs only the trainer, and no photos."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from unprior.answering.new_input import NeedsRecipe
 from unprior.answering.runs import Run
 from unprior.store.artifacts import Record
 from unprior.store.datasets import Dataset
 from unprior.store.questions import Questions
+from unprior.store.stage_names import PARAPHRASES, QUESTIONS, SPLIT
 from unprior.store.store import Store
 from unprior.store.tables import rows_of
-from unprior.train.batches import Images
+from unprior.train.answerer import CorpusAnswerer
 from unprior.train.evaluation import open_for_prediction, warn_of_overlap
-from unprior.train.examples import Examples
-from unprior.train.gathering import Arrays, ImageSource, Tensors
-from unprior.train.predictor import WEIGHTS_FILE
 from unprior.userio.errors import UserError
-from unprior.userio.files import checksum, digest
 from unprior.userio.progress import progress
 
 
-class _Blank(ImageSource):
-    """Zeroed regions. Every question gets the first image's boxes, since its own would tell something."""
-
-    def gather(self, rows: np.ndarray) -> Arrays:
-        return super().gather(np.zeros_like(rows))
-
-    def assemble(self, tensors: Tensors) -> Images:
-        images = super().assemble(tensors)
-        return replace(images, regions=images.regions * 0)
-
-
 class RunAnswerer:
-    blind_is = "zeroed regions"
-    lacks = ""
+    blind_is = CorpusAnswerer.blind_is
 
     def __init__(
         self,
         store: Store,
         folder: Path,
         dataset: Dataset | None,
-        model: Any,
+        model: str | None,
         name: str | None = None,
         device: str = "auto",
     ) -> None:
         self._store, self._dataset, self._run = store, dataset, Run(folder, store, model, device)
         self.record = self._run.record
-        self.name = name or str(folder)
-        self.identity = digest([self._run.predictor.card, checksum(folder / WEIGHTS_FILE)])
+        self.name, self.identity, self.lacks = name or str(folder), self._run.identity, ""
         self.corpus = open_for_prediction(store, self.record, self._run.predictor.reads, dataset, self._paraphrases())
 
     def _paraphrases(self) -> dict[str, Record]:
-        """The dataset's, so that its runs get the same, whether or not they trained on them; else the run's own."""
-        own = (self._dataset or self.record).stages
-        named = self._dataset or self._store.find_dataset(self.record.dataset)
-        for stages in (named.stages if named else {}, own):
-            found = stages.get("paraphrases")
-            if (
-                found
-                and self._store.has(found)
-                and all(found.origin.inputs[one] == own[one].version for one in ("questions", "split"))
-            ):
-                return {"paraphrases": found}
+        """Find the dataset's paraphrases, so that all its runs get the same ones; else the run's own."""
+        asked = (self._dataset or self.record).stages
+        dataset = self._dataset or self._store.find_dataset(self.record.dataset)
+        for stages in (dataset.stages if dataset else {}, asked):
+            paraphrases = stages.get(PARAPHRASES)
+            if paraphrases and self._store.has(paraphrases):
+                inputs = paraphrases.origin.inputs
+                if all(inputs[stage] == asked[stage].version for stage in (QUESTIONS, SPLIT)):
+                    return {PARAPHRASES: paraphrases}
         return {}
 
     def answer(self, questions: Questions, images: Sequence[str | None], texts: Sequence[str]) -> list[str | None]:
-        predictor, corpus = self._run.predictor, self.corpus
+        rows = rows_of(questions.question_id, self.corpus.questions.question_id)
+        is_reworded = np.array(texts, dtype=object) != self.corpus.questions.question[rows]
         if self._dataset:
-            warn_of_overlap(self._store, self.record, questions)
-        rows = rows_of(questions.question_id, corpus.questions.question_id)
-        image_rows = dict(zip(corpus.questions.image_id.tolist(), corpus.image_rows.tolist(), strict=True))
-        reads = [name for name in predictor.reads if name.partition(".")[0] != "paraphrases"]
-        is_blind = np.array([image is None for image in images])
-        is_new = np.array(texts, dtype=object) != corpus.questions.question[rows]
-        replies: list[str | None] = [None] * len(rows)
+            warn_of_overlap(self._store, self.record, self.corpus.questions.take(np.unique(rows)))
+        replies = np.full(len(rows), None)
         with progress("audit", len(rows)) as advance:
-            for blind, new in product((False, True), repeat=2):
-                if not len(part := np.flatnonzero((is_blind == blind) & (is_new == new))):
-                    continue
-                source = _Blank(corpus.features) if blind else None
-                examples = Examples(corpus, rows[part], predictor.card.words, source, reads)
-                if not blind:
-                    examples.image_rows = np.array([image_rows[images[row]] for row in part])
-                if new:
-                    worded = [texts[row] for row in part]
-                    try:
-                        examples.reword(worded, predictor.card.words, self._run.columns(worded))
-                    except (ModuleNotFoundError, UserError) as error:
-                        cause = str(error) if isinstance(error, UserError) else "Its text encoder needs `make setup`."
-                        self.lacks = f"the model cannot be asked a new text here. {cause}".rstrip(".")
-                        continue
-                predictions = predictor.predict(examples, self.record.settings["batch_size"], advance)
-                for row, answer in zip(part, predictions.answers(predictor.card.answers), strict=True):
-                    replies[row] = answer
-        return replies
+            run, batch_size = self._run, self.record.settings["batch_size"]
+            answerer = CorpusAnswerer(run.predictor, self.corpus, run.new_input.columns, batch_size, advance)
+            answerer.learn_words(texts)
+
+            def ask(part: np.ndarray) -> None:
+                if len(part):
+                    shown, worded = [images[row] for row in part], [texts[row] for row in part]
+                    replies[part] = answerer.answer(questions.take(part), shown, worded)
+
+            ask(np.flatnonzero(~is_reworded))
+            try:
+                run.new_input.learn_words(text for text, is_new in zip(texts, is_reworded, strict=True) if is_new)
+                ask(np.flatnonzero(is_reworded))
+            except ModuleNotFoundError:
+                self.lacks = "the model cannot be asked a new text here: its text encoder needs `make setup`"
+            except NeedsRecipe:
+                self.lacks = "the model reads a stage of your own, which has not seen the new wordings"
+            except UserError as error:
+                self.lacks = f"the model cannot be asked a new text here. {error}".rstrip(".")
+        return list(replies)
 
     def __call__(self, probes: Any) -> tuple[Any, dict[str, str]]:
         rows, shown, texts = (np.concatenate(column) for column in zip(*probes.values(), strict=True))
