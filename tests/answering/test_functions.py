@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,9 @@ from answering.asked import ask, table
 from unprior import UserError
 from unprior.answering.opening import open_answerer
 from unprior.answering.prompts import kind_of
+from unprior.eval.choices import LETTER_ONLY, rotated
 from unprior.store.store import Store
+from unprior.store.tables import texts
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 QUESTIONS = [f"What is {number}?" for number in range(20)]
@@ -121,3 +124,14 @@ def test_a_file_of_predictions_answers_only_what_it_was_asked():
     asked = questions.take(np.array([1, 0, 1, 1, 1]))
     replies = answerer.answer(asked, ["1", "0", "0", None, "1"], ["Who?", "Why?", "Who?", "Who?", "Which one?"])
     assert replies == ["me", None, None, None, None]
+
+
+def test_options_and_a_hint_are_part_of_the_prompt_and_of_its_key():
+    def echo(photos, questions):
+        return questions
+
+    options = np.array([["red", "blue"], ["", ""]], dtype=object)
+    questions = replace(table(["Which?", "Why?"]), options=options, choice=np.array([0, -1]), hint=texts(["Look.", ""]))
+    first, second = ask(echo, questions, name="echo")
+    assert (first, second) == ("Look.\nWhich?\nA. red\nB. blue" + LETTER_ONLY, "Why?")
+    assert "A. blue\nB. red" in ask(echo, rotated(questions, 1), name="echo")[0]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from unprior.readers.results import pair, read_predictions
+from unprior.readers.pairing import pair
+from unprior.readers.results import read_predictions
 from unprior.store.questions import Questions
 from unprior.userio.files import digest
 

@@ -1,9 +1,9 @@
 """The text that a model is sent for a question."""
 
 from collections.abc import Mapping, Sequence
-from string import ascii_uppercase
 from typing import Literal
 
+from unprior.eval.choices import LETTER_ONLY, with_options
 from unprior.eval.text import SHORT_ANSWER, words
 from unprior.store.questions import Questions
 
@@ -12,10 +12,9 @@ Templates = Mapping[Kind, str]
 """For each kind of question, a text in which `QUESTION` stands for the hint, the question and the options."""
 
 QUESTION = "{question}"
-_LETTER = "\nAnswer with the option's letter from the given choices directly."
-BARE: Templates = {"choice": QUESTION + _LETTER, "yes/no": QUESTION, "count": QUESTION, "open": QUESTION}
+BARE: Templates = {"choice": QUESTION + LETTER_ONLY, "yes/no": QUESTION, "count": QUESTION, "open": QUESTION}
 CHAT: Templates = {
-    "choice": QUESTION + _LETTER,
+    "choice": QUESTION + LETTER_ONLY,
     "yes/no": QUESTION + "\nAnswer yes or no.",
     "count": QUESTION + "\nAnswer with a number.",
     "open": QUESTION + SHORT_ANSWER,
@@ -50,11 +49,11 @@ def templates_of(prompt: str) -> Templates:
 
 def prompt_for(text: str, options: Sequence[str] = (), hint: str = "", templates: Templates = CHAT) -> str:
     """Write the hint, the question and a line for each option into the template of the question's kind."""
-    lines = [hint, text] if hint else [text]
-    lines += [f"{label}. {option}" for label, option in zip(ascii_uppercase, options, strict=False)]
-    return templates[kind_of(text, options)].replace(QUESTION, "\n".join(lines))
+    return templates[kind_of(text, options)].replace(QUESTION, with_options(text, options, hint))
 
 
 def prompts_for(questions: Questions, texts: Sequence[str], templates: Templates = CHAT) -> list[str]:
     """Return the prompt of each row of `questions`, worded as in `texts`."""
-    return [prompt_for(text, templates=templates) for text in texts]
+    return [
+        prompt_for(text, questions.options_of(row), questions.hint_of(row), templates) for row, text in enumerate(texts)
+    ]
