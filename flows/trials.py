@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from unprior.eval.comparison import with_differences
+from unprior.eval.gains import Cells, gains, gains_table, with_gains
 from unprior.eval.summary import results_table
 from unprior.eval.vqa import Metrics
 from unprior.flows.cluster import connect
-from unprior.flows.engine import engine_for
+from unprior.flows.engine import Engine, engine_for
 from unprior.flows.sweep import Sweep
 from unprior.store.datasets import Dataset
-from unprior.store.runs import is_finished, read_metrics
+from unprior.store.runs import RunRecord, RunState, folder_for, read_metrics, state_of
 from unprior.store.store import Store
 from unprior.train.evaluation import evaluate
 from unprior.train.plugins import import_plugin
@@ -30,7 +30,11 @@ _one_at_a_time = threading.Lock()  # torch has one random state for a whole proc
 
 
 class Trial(msgspec.Struct):
+    """One row of a sweep, with one seed, on one dataset."""
+
     dataset: str
+    """How the table names the dataset: with its state, unless that is the current one."""
+    ref: str
     row: str
     seed: int
     settings: Table
@@ -42,12 +46,21 @@ class Trial(msgspec.Struct):
         return f"{self.row}, seed {self.seed}, on {self.dataset}"
 
 
-def train_trial(trial: Trial, dataset: Dataset, store: Path, here: Path, folder: Path) -> None:
-    """All paths are absolute, so that a worker can do it. `dataset` is as it was when the sweep began."""
-    with _one_at_a_time:
-        for key in ("model", "method"):
-            import_plugin(trial.settings.get(key), folder, here)
-        train(Store(store), dataset, trial.settings, here / str(trial.run), remember=False)
+class _Training(NamedTuple):
+    """A trial with all that a worker needs for it. The paths are absolute."""
+
+    trial: Trial
+    dataset: Dataset
+    store: Path
+    working_folder: Path
+    sweep_folder: Path
+
+    def run(self) -> None:
+        with _one_at_a_time:
+            for key in ("model", "method"):
+                import_plugin(self.trial.settings.get(key), self.sweep_folder, self.working_folder)
+            out = self.working_folder / str(self.trial.run)
+            train(Store(self.store), self.dataset, self.trial.settings, out, remember=False)
 
 
 def _cause(error: Exception) -> str:
@@ -55,7 +68,7 @@ def _cause(error: Exception) -> str:
 
 
 def attempt(function: Callable[..., object], *arguments: Any) -> str | None:
-    """Why the call failed, if it did."""
+    """Make the call, and return why it failed, if it did."""
     try:
         function(*arguments)
     except Exception as error:  # a user's own model may raise anything
@@ -63,71 +76,87 @@ def attempt(function: Callable[..., object], *arguments: Any) -> str | None:
     return None
 
 
-def _on_worker(number: int, *arguments: Any) -> tuple[int, str | None]:
-    return number, attempt(train_trial, *arguments)
+def _on_worker(number: int, training: _Training) -> tuple[int, str | None]:
+    return number, attempt(training.run)
 
 
-def _run(
+def _in_turn(trainings: Sequence[_Training], engine: Engine) -> Iterator[tuple[int, str | None]]:
+    for number, training in enumerate(trainings):
+        say(f"\nRun {number + 1} of {len(trainings)}: {training.trial}")
+        yield number, attempt(partial(engine.task, "train", str(training.trial), training.run))
+
+
+def _train_all(
     sweep: Sweep, pending: Sequence[Trial], datasets: Mapping[str, Dataset], store: Store, dask: str | None
 ) -> None:
-    places = (store.root.absolute(), Path.cwd(), sweep.folder.absolute())
-    calls = [(trial, datasets[trial.dataset], *places) for trial in pending]
-    seconds = sum(datasets[trial.dataset].samples.train or 0 for trial in pending) * _SECONDS_FOR_A_QUESTION
+    folders = (store.root.absolute(), Path.cwd(), sweep.folder.absolute())
+    trainings = [_Training(trial, datasets[trial.ref], *folders) for trial in pending]
+    seconds = sum(training.dataset.samples.train or 0 for training in trainings) * _SECONDS_FOR_A_QUESTION
     with engine_for(seconds, store.cache) as engine, connect(dask) if dask else nullcontext() as cluster:
 
-        def here() -> Iterator[tuple[int, str | None]]:
-            for number, call in enumerate(calls):
-                say(f"\nRun {number + 1} of {len(calls)}: {call[0]}")
-                yield number, attempt(engine.task, "train", str(call[0]), partial(train_trial, *call))
-
         def everything() -> None:
-            for number, error in (
-                cluster.map(_on_worker, [(at, *call) for at, call in enumerate(calls)]) if cluster else here()
-            ):
+            outcomes = cluster.map(_on_worker, list(enumerate(trainings))) if cluster else _in_turn(trainings, engine)
+            for number, error in outcomes:
                 pending[number].error = error
                 say(f"{pending[number]}: " + (f"failed: {error}" if error else "done"))
 
         engine.flow("sweep", sweep.name, everything)
 
 
+def _plan(sweep: Sweep, datasets: Mapping[str, Dataset], store: Store) -> tuple[list[Trial], dict[str, RunRecord]]:
+    """List the trials, and the record of the run that belongs in each of their folders."""
+    for table in sweep.rows.values():  # before any is planned: the settings of all are then known keys
+        for key in ("model", "method"):
+            attempt(import_plugin, table.get(key), sweep.folder)
+    trials, records = [], {}
+    for ref, dataset in datasets.items():
+        label = dataset.name if store.dataset(dataset.name).ref == ref else ref
+        for seed in sweep.seeds:
+            for row, table in sweep.rows.items():
+                trial = Trial(dataset=label, ref=ref, row=row, seed=seed, settings=table | {"seed": seed})
+                trials.append(trial)
+                try:
+                    _, record = plan_run(dataset, trial.settings)
+                    trial.run = str(folder_for(record))
+                    records[trial.run] = record
+                except Exception as error:
+                    trial.error = _cause(error)
+    if not records:
+        raise UserError(f"No run of the sweep can start. {trials[0]}: {trials[0].error}")
+    return trials, records
+
+
 def run_sweep(sweep: Sweep, store: Store, dask: str | None = None) -> list[Trial]:
-    """Runs go to their usual folders, so `train` and other sweeps share them."""
-    datasets = [store.dataset(name) for name in sweep.datasets] or [store.dataset()]
+    """Train the runs that are not finished. They go to their usual folders, which `train` and other sweeps share."""
+    datasets = {dataset.ref: dataset for dataset in map(store.dataset, sweep.datasets or [None])}
     others = list(map(store.dataset, sweep.evaluate))
-    trials = []
     with store.in_use():
-        for table in sweep.rows.values():  # before any is planned: the settings of all are then known keys
-            for key in ("model", "method"):
-                attempt(import_plugin, table.get(key), sweep.folder)
-        for dataset in datasets:
-            for seed in sweep.seeds:
-                for label, table in sweep.rows.items():
-                    trials.append(trial := Trial(dataset.name, label, seed, table | {"seed": seed}))
-                    try:
-                        trial.run = str(plan_run(dataset, trial.settings)[1].default_folder())
-                    except Exception as error:
-                        trial.error = _cause(error)
-        if all(trial.error for trial in trials):
-            raise UserError(f"No run of the sweep can start. {trials[0]}: {trials[0].error}")
-        unfinished = {one.run: one for one in reversed(trials) if one.run and not is_finished(Path(one.run))}
-        say(f"{len(trials)} runs, {len(unfinished)} to train.")
-        if unfinished:
-            pending = [trial for trial in trials if unfinished.get(trial.run or "") is trial]
-            _run(sweep, pending, {dataset.name: dataset for dataset in datasets}, store, dask)
+        trials, records = _plan(sweep, datasets, store)
+
+        def is_finished(run: str) -> bool:
+            return state_of(Path(run), records[run]) is RunState.FINISHED
+
+        pending: dict[str, Trial] = {}
         for trial in trials:
-            if trial.run and is_finished(Path(trial.run)):
+            if trial.run and not is_finished(trial.run):
+                pending.setdefault(trial.run, trial)  # rows may come to the same run
+        say(f"{len(trials)} runs, {len(pending)} to train.")
+        if pending:
+            _train_all(sweep, list(pending.values()), datasets, store, dask)
+        for trial in trials:
+            if trial.run and is_finished(trial.run):
                 errors = [attempt(evaluate, store, Path(trial.run), "test", other) for other in others]
                 trial.metrics, trial.error = read_metrics(Path(trial.run)), next(filter(None, errors), None)
             elif trial.run:
-                trial.error = unfinished[trial.run].error
+                trial.error = pending[trial.run].error
     return trials
 
 
-def sweep_table(sweep: Sweep, trials: Sequence[Trial], dataset: str, store: Store) -> list[list[str]]:
-    done = {
-        row: [one for one in trials if one.metrics and (one.dataset, one.row) == (dataset, row)] for row in sweep.rows
-    }
-    table = results_table({row: [one.metrics or {} for one in own] for row, own in done.items()})
-    return with_differences(
-        table, store, {row: [Path(str(one.run)) for one in own] for row, own in done.items()}, sweep.against
+def sweep_tables(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tuple[Cells, Cells]:
+    """Make the table of one dataset's trials, and that of each row's gain by answer type."""
+    done = {row: [trial for trial in trials if trial.metrics and trial.row == row] for row in sweep.rows}
+    table = results_table({row: [trial.metrics or {} for trial in seeds] for row, seeds in done.items()})
+    compared = gains(
+        store, {row: [Path(str(trial.run)) for trial in seeds] for row, seeds in done.items()}, sweep.against
     )
+    return with_gains(table, compared), gains_table(compared)

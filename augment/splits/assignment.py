@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from unprior.augment.splits.concepts import concept
 from unprior.augment.splits.official import Expected, disclaimer
 from unprior.augment.splits.regrouping import choose_test_groups
 from unprior.eval.answers import normaliser
+from unprior.eval.nouns import concept
 from unprior.readers.counts import histograms, print_histograms
 from unprior.store.artifacts import Statistics
 from unprior.store.overlap import overlap
@@ -37,7 +37,7 @@ class SplitSettings(Settings, frozen=True):
     """The share that goes to test: by default a fifth of the images for `random`, a third of the questions else."""
     test_ids: FilePath = ""
     """A file of question ids: those are test, and all others train, whichever files they came from."""
-    claims: Literal["VQA-CP v2"] | None = None
+    claims: Literal["VQA-CP v1", "VQA-CP v2"] | None = None
     """The published split that it is meant to be. If it is not, it says so wherever its figures go."""
     expect: Expected | None = None
     """With `test_ids`: what the list and the sides must be, or the build is refused."""
@@ -162,7 +162,7 @@ def _with_listed_test(questions: Questions, test_ids: set[int]) -> Questions:
     if unknown := sorted(test_ids - set(questions.question_id.tolist())):
         raise UserError(
             f"{len(unknown):,} of the {len(test_ids):,} ids of split.test_ids are not among the questions: "
-            f"{examples(unknown)}\nVQA-CP v2 needs the questions of both train2014 and val2014."
+            f"{examples(unknown)}\nVQA-CP needs the questions of both train2014 and val2014."
         )
     in_test = np.isin(questions.question_id, list(test_ids))
     if (questions.answers[~in_test, 0] < 0).any():

@@ -24,15 +24,19 @@ class Expected(Settings, frozen=True):
     """The list's hash, as `git hash-object` gives it."""
 
 
-OFFICIAL: Mapping[str, Expected] = {"VQA-CP v2": Expected(438_183, 219_928, "fc54787ca19616270e474e7a0365f7763e951e47")}
-_ADVICE = "For a split from another list, use the recipe vqacp2-rebuilt."
+OFFICIAL: Mapping[str, Expected] = {
+    "VQA-CP v1": Expected(train=244_547, test=125_314, blob="5d35fb88fa04c480504be88a8aad951b34d1cd3b"),
+    "VQA-CP v2": Expected(train=438_183, test=219_928, blob="fc54787ca19616270e474e7a0365f7763e951e47"),
+}
+_ADVICE = "For a split from another list, set split.test_ids in a recipe of your own, as vqacp2-rebuilt does."
 
 
 def check_list(listed: Member, expected: Expected) -> None:
     content = listed.read()
-    if (found := hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()) != expected.blob:
+    blob = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+    if blob != expected.blob:
         raise UserError(
-            f"{listed} is not the published list of test ids: its hash is {found}, not {expected.blob}. {_ADVICE}"
+            f"{listed} is not the published list of test ids: its hash is {blob}, not {expected.blob}. {_ADVICE}"
         )
 
 
@@ -40,23 +44,23 @@ def check_questions(questions: Questions, listed: Member, expected: Expected) ->
     """Raise unless the questions are those that the list was made from."""
     types = read_typed_ids(listed)
     rows = rows_of(np.array(list(map(int, types)), dtype=np.int64), questions.question_id)
-    if wrong := [
-        one for one, row in zip(types, rows, strict=True) if row < 0 or questions.answer_type[row] != types[one]
-    ]:
+    wrong = [key for key, row in zip(types, rows, strict=True) if row < 0 or questions.answer_type[row] != types[key]]
+    if wrong:
         raise UserError(
             f"{len(wrong):,} of the ids in {listed} are not among the questions, or have another answer type there: "
-            f"{examples(wrong)}\nVQA-CP v2 needs the whole of VQA v2's train2014 and val2014."
+            f"{examples(wrong)}\nVQA-CP needs the whole of train2014 and val2014, from the same version of VQA."
         )
-    if (sizes := (len(questions) - len(types), len(types))) != (expected.train, expected.test):
+    train, test = len(questions) - len(types), len(types)
+    if (train, test) != (expected.train, expected.test):
         raise UserError(
-            f"The split would have {sizes[0]:,} and {sizes[1]:,} questions, not {expected.train:,} and "
+            f"The split would have {train:,} and {test:,} questions, not {expected.train:,} and "
             f"{expected.test:,}. Are the files whole? {_ADVICE}"
         )
 
 
 def disclaimer(claim: str, sizes: Statistics, expected: Expected | None, is_given: bool) -> str:
-    """What must be said of a split that is not the official one."""
-    official, found = OFFICIAL[claim], (sizes["train"] + sizes["val"], sizes["test"])
-    if found != (official.train, official.test):
-        return f"Not {claim}: it has {found[0]:,} and {found[1]:,} questions, which are not the official numbers."
+    """Write what must be said of a split that is not the official one."""
+    official, train, test = OFFICIAL[claim], sizes["train"] + sizes["val"], sizes["test"]
+    if (train, test) != (official.train, official.test):
+        return f"Not {claim}: it has {train:,} and {test:,} questions, which are not the official numbers."
     return "" if is_given and expected in (None, official) else f"Not {claim}: its test questions are others."

@@ -8,7 +8,7 @@ from worlds import write_csv, write_json
 
 from unprior.augment.questions.table import CountQuestionSettings, read_questions
 from unprior.augment.splits.assignment import CountSplitSettings, assign
-from unprior.augment.splits.concepts import concept, singular
+from unprior.eval.nouns import concept, singular
 from unprior.store.images import match_images
 from unprior.userio.errors import UserError
 

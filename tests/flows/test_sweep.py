@@ -10,6 +10,8 @@ import pytest
 
 from unprior.flows.sweep import BUILT_IN, load_sweep
 from unprior.output.tabulating import FORMATS
+from unprior.store.runs import read_run
+from unprior.store.store import Store
 from unprior.train import plugins
 from unprior.train.config import resolve
 
@@ -41,11 +43,23 @@ def test_each_built_in_sweep_has_rows_that_differ(name):
     assert len({str(config) for config in configs}) == len(configs) >= (13 if name == "counting" else 2)
 
 
-def test_several_datasets_stand_side_by_side(unprior):
-    unprior.json("augment", "tiny.toml", "--name", "twin")
-    header = unprior.json("sweep", "schedule", "--seeds", 1, "--dataset", "tiny", "--dataset", "twin")["table"][0]
-    names = ("seeds", "test", "against L_dis in the first phase (95%)")
-    assert header == ["", *(f"{dataset}: {name}" for dataset in ("tiny", "twin") for name in names)]
+def test_two_states_of_a_dataset_each_train_on_their_own_data_and_stand_side_by_side(unprior):
+    unprior.json("augment", "tiny.toml", "--for=q-only", "--set=split.seed=1")
+    Path("s.toml").write_text('seeds = [0]\ntrain = { model = "q-only", epochs = 1 }\ngrid.lr = [0.1, 0.01]')
+    result = unprior.json("sweep", "s.toml", "--dataset=tiny@1", "--dataset=tiny", "--dataset=tiny@2")
+    assert [trial["ref"] for trial in result["runs"]] == ["tiny@1", "tiny@1", "tiny@2", "tiny@2"]
+    splits = [read_run(Path(trial["run"])).stages["split"].version for trial in result["runs"][1:3]]
+    assert splits == [Store().dataset(ref).stages["split"].version for ref in ("tiny@1", "tiny@2")]
+    assert {"tiny@1: test", "tiny: test", "tiny: gain (95%)"} < set(result["table"][0])
+    assert "needs the image" in unprior.text("sweep", "s.toml").split("\n\n")[1]
+
+
+def test_a_run_that_was_made_longer_does_not_stand_for_the_shorter_one(unprior):
+    Path("s.toml").write_text('seeds = [0]\ntrain = { method = "plain", epochs = 1 }')
+    (first,) = unprior.json("sweep", "s.toml")["runs"]
+    unprior.json("train", "--method=plain", "--out", first["run"], "--set=train.epochs=3")
+    (second,) = unprior.json("sweep", "s.toml")["runs"]
+    assert second["run"] != first["run"] and second["metrics"] == first["metrics"]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def sweep(
     Parameters
     ----------
     file
-        A TOML file, or a built-in sweep: methods, losses, schedule, k, weight, fraction, backbones or counting.
+        A TOML file, or a built-in sweep: methods, photos, losses, schedule, k, weight, fraction, backbones or counting.
     dataset
         In place of the file's; by default the one last built. Repeatable.
     seeds
@@ -43,20 +43,26 @@ def sweep(
     """
     from unprior.eval.summary import across_datasets
     from unprior.flows.sweep import load_sweep
-    from unprior.flows.trials import run_sweep, sweep_table
+    from unprior.flows.trials import run_sweep, sweep_tables
     from unprior.output.tabulating import FORMATS
 
     loaded, opened = load_sweep(file, dataset or (), seeds, train_table(overrides)), Store(store)
     trials = run_sweep(loaded, opened, dask)
-    tables = {name: sweep_table(loaded, trials, name, opened) for name in dict.fromkeys(one.dataset for one in trials)}
+    tables, gains = {}, {}
+    for label, ref in {trial.dataset: trial.ref for trial in trials}.items():
+        tables[label], gains[label] = sweep_tables(loaded, [trial for trial in trials if trial.ref == ref], opened)
+        remarks = opened.dataset(ref).remarks
+        if remarks:
+            say(f"{label}: {remarks}")
     table = across_datasets(tables) if len(tables) > 1 else next(iter(tables.values()))
-    for name in tables:
-        if note := opened.dataset(name).remarks:
-            say(f"{name}: {note}")
-    for trial in (failed := [trial for trial in trials if trial.error or not trial.metrics]):
+    failed = [trial for trial in trials if trial.error or not trial.metrics]
+    for trial in failed:
         say(f"Failed: {trial}: {trial.error}")
     if json:
-        printing.print_json({"runs": trials, "table": table})
-    else:
+        printing.print_json({"runs": trials, "table": table, "gains": gains})
+    elif format == "csv":
         print(FORMATS[format](table))
-    return int(bool(failed))
+    else:
+        by_answer_type = [[[label, *header[1:]], *rows] for label, (header, *rows) in gains.items() if rows]
+        print("\n\n".join(map(FORMATS[format], [table, *by_answer_type])))
+    return 1 if failed else 0

@@ -6,21 +6,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unprior.demo import count, vqa
-from unprior.demo.training import Trainings, train_all
 from unprior.eval.summary import FLOORS
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
 from unprior.output.scores import print_metrics
 from unprior.report.page import write_report
+from unprior.store.datasets import Dataset
 from unprior.store.runs import RUNS
 from unprior.store.store import Store
+from unprior.train.runs import train
 from unprior.userio.progress import briefly, say
 
 
 class Demo(NamedTuple):
     recipe: str
     write_data: Callable[[Path], None]
-    trainings: Trainings
+    trainings: tuple[tuple[str, str], ...]
+    """Models and methods."""
     next_commands: tuple[str, ...]
 
 
@@ -53,6 +55,15 @@ DEMOS = {
 }
 
 
+def _train_all(store: Store, dataset: Dataset, demo: Demo) -> list[dict[str, Any]]:
+    runs = []
+    for model, method in demo.trainings:
+        table = {"model": model, "method": method}
+        folder, metrics = train(store, dataset, table)
+        runs.append(table | {"run": str(folder), "metrics": metrics})
+    return runs
+
+
 @briefly()
 def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str, Any]:
     demo = DEMOS[task]
@@ -60,9 +71,10 @@ def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str
     say(f"Drawing scenes into {recipe.data}, building a dataset of them, and training {len(demo.trainings)} models.")
     demo.write_data(recipe.data)
     report = augment(recipe, store)
-    runs = train_all(store, recipe.name, demo.trainings)
+    dataset = store.dataset(recipe.name)
+    runs = _train_all(store, dataset, demo)
     page, folders = RUNS / recipe.name / "report.html", [Path(run["run"]) for run in runs]
-    write_report(store, [store.dataset(recipe.name)], folders, page, [recipe.data / "scenes.zip"])
+    write_report(store, [dataset], folders, page, [recipe.data / "scenes.zip"])
     return {"task": task, "augment": report, "runs": runs, "report": str(page)}
 
 
