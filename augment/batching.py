@@ -68,7 +68,7 @@ def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
 
 
 def on_each_core(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map`, with each call on one of torch's cores.
+    """Map, with each call on one of torch's cores.
 
     That is faster than sharing each matrix product among the cores, and the result does not depend on their number.
     """

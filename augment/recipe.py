@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from unprior.store.sharing.downloads import download_path, split_checksum, url_name
 from unprior.store.sharing.remote import is_url
+from unprior.store.stage_names import FEATURES, QUESTIONS
 from unprior.userio.archives import names_in
 from unprior.userio.settings import Table
 
@@ -31,55 +32,62 @@ class Recipe:
 
     @property
     def has_features(self) -> bool:
-        return any(self.table("features").get(key) for key in ("files", "photos", "boxes"))
+        return any(self.table(FEATURES).get(key) for key in ("files", "photos", "boxes"))
 
     @property
     def trains(self) -> bool:
         """With only test questions, it makes a dataset to evaluate on."""
-        return bool(self.table("questions").get("train") or not self.table("questions").get("test"))
+        return bool(self.table(QUESTIONS).get("train") or not self.table(QUESTIONS).get("test"))
 
     @property
     def skip_missing(self) -> bool:
-        return self.has_features and self.table("features").get("missing") == "skip"
+        return self.has_features and self.table(FEATURES).get("missing") == "skip"
 
     def locate(self, name: str) -> Path:
-        """The path of a file that the recipe names. If only a copy under another name is there, that one."""
-        return download_path(url, self.downloads) if (url := self.url(name)) else self._local(name)
+        """Find a file that the recipe names, also as a download or as a copy under another name."""
+        url = self.url(name)
+        return download_path(url, self.downloads) if url else self._local(name)
 
     def url(self, name: str) -> str | None:
-        """Where a file is downloaded from: its name is a URL, or it is not there and `[downloads]` has one."""
+        """Tell where a file is downloaded from: its name is a URL, or it is not there and `[downloads]` has one."""
         if is_url(name):
             return name
         entry = None if self._local(name).exists() else self.table("downloads").get(name)
         url = entry["url"] if isinstance(entry, dict) else entry
-        if url and (mirror := os.environ.get("UNPRIOR_MIRROR")):
+        mirror = os.environ.get("UNPRIOR_MIRROR")
+        if url and mirror:
             return f"{mirror.rstrip('/')}/{url_name(url)}" + "".join(url.partition("#")[1:])
         return url
 
     def download_size(self, name: str) -> int | None:
-        """Its bytes, where `[downloads]` states them, as the built-in recipes do. Such a download needs consent."""
+        """Give its bytes, where `[downloads]` states them, as built-in recipes do. Such a download needs consent."""
         entry = self.table("downloads").get(name)
         return entry["bytes"] if isinstance(entry, dict) else None
 
     def _local(self, name: str) -> Path:
-        """People keep a file packed or unpacked, under its own name or under that of the download that held it."""
-        entry, own = self.table("downloads").get(name), Path(split_checksum(name)[0]).expanduser()
-        names = [own, *map(Path, self.table("aliases").get(name, ()))]
-        names += [Path(url_name(entry["url"]))] if isinstance(entry, dict) else []
+        """Find a file packed or unpacked, under its own name or under that of the download that held it."""
+        entry, named = self.table("downloads").get(name), Path(split_checksum(name)[0]).expanduser()
+        names = [named, *map(Path, self.table("aliases").get(name, ()))]
+        if isinstance(entry, dict):
+            names.append(Path(url_name(entry["url"])))
         places = []
-        for path in (self.data / one for one in names):
+        for path in (self.data / relative for relative in names):
             places += [path, Path(f"{path}.gz"), Path(f"{path}.zip")]
             if path.suffix == ".zip":
-                folder = path.with_suffix("")
-                places += [folder / own.name, *[folder] * (own.suffix in ("", ".zip") and os.path.isdir(folder))]
-        return next(filter(os.path.exists, places), self.data / own)
+                unpacked = path.with_suffix("")
+                places.append(unpacked / named.name)
+                if named.suffix in ("", ".zip") and os.path.isdir(unpacked):
+                    places.append(unpacked)
+        return next(filter(os.path.exists, places), self.data / named)
 
     def inner(self, name: str) -> str:
-        """For a file that is found in a zip of another name, beside others: the pattern of its name in there."""
-        path, own = self.locate(name), PurePosixPath(name).name
-        is_among = path.suffix == ".zip" and path.is_file() and len(names := names_in(path)) > 1
-        return rf"(^|/){re.escape(own)}$" if is_among and own in (PurePosixPath(one).name for one in names) else ""
+        """Give the pattern of a file's name inside a zip of another name that holds other files too; else ""."""
+        path, file_name = self.locate(name), PurePosixPath(name).name
+        if path.suffix != ".zip" or not path.is_file():
+            return ""
+        held = [PurePosixPath(member).name for member in names_in(path)]
+        return rf"(^|/){re.escape(file_name)}$" if len(held) > 1 and file_name in held else ""
 
     def has(self, name: str) -> bool:
-        """Whether a file is there, or can be fetched."""
+        """Tell whether a file is there, or can be fetched."""
         return bool(self.url(name)) or self.locate(name).exists()

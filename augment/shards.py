@@ -25,7 +25,7 @@ class Work(Protocol):
     """A small description of a stage's work, which can be sent to another machine."""
 
     def load(self) -> Any:
-        """The models, and whatever else all shards use."""
+        """Open the models, and whatever else all shards use."""
 
     def run(self, loaded: Any, shard: Any, advance: Advance) -> None: ...
 
@@ -61,7 +61,7 @@ _one_at_a_time = threading.Lock()
 
 
 def run_on_worker(token: str, packed: bytes, path: Sequence[str], job: Job) -> int:
-    """One shard, in a process that keeps what it loaded until a shard comes with another `token`."""
+    """Do one shard, in a process that keeps what it loaded until a shard comes with another `token`."""
     with _one_at_a_time:  # a shard uses all of the process's cores
         sys.path += [folder for folder in path if folder not in sys.path]  # where a user's own stage is
         work = pickle.loads(packed)

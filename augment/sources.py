@@ -43,21 +43,23 @@ class Sources:
         if absent:
             raise NotDownloaded(*absent)
         for name in names:
-            if (expected := split_checksum(name)[1]) and (found := self.checksum(recipe.locate(name))) != expected:
-                raise UserError(f"{recipe.locate(name)} has the checksum {found}, not the recipe's {expected}.")
+            path, expected = recipe.locate(name), split_checksum(name)[1]
+            if expected and self.checksum(path) != expected:
+                raise UserError(f"{path} has the checksum {self.checksum(path)}, not the recipe's {expected}.")
 
     def checksum(self, path: Path, wanted: Callable[[str], bool] = lambda _: True) -> str:
         return self._checksums.of(path, wanted)
 
     def file(self, name: str) -> str:
-        """The checksum of a file that the recipe names."""
+        """Return the checksum of a file that the recipe names."""
         self.require([name])
         return self.checksum(self._recipe.locate(name))
 
     def model(self, name: str, advice: str, probe: str = "config.json") -> ModelFiles:
-        """A model in a folder, or on the hub. `advice` says what to do if it is in neither."""
+        """Find a model in a folder, or on the hub. `advice` says what to do if it is in neither."""
         name = NICKNAMES.get(name, name)
-        if (folder := self._recipe.locate(name)).is_dir():
+        folder = self._recipe.locate(name)
+        if folder.is_dir():
             if not (folder / "config.json").is_file():
                 raise UserError(f"{folder} is no model: it has no config.json.")
             return ModelFiles(str(folder.absolute()), self.checksum(folder), is_local=True)

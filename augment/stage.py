@@ -56,7 +56,7 @@ class Stage:
         self.settings = parse_settings(table, self.Settings, self.name)
 
     def is_wanted(self) -> bool:
-        """Whether a plain `augment` builds it for its own sake."""
+        """Tell whether a plain `augment` builds it for its own sake."""
         if self.is_optional and self.name not in self.recipe.tables:
             return False
         return self.recipe.trains or not self.declaration.training_only
@@ -74,7 +74,7 @@ class Stage:
         return self.store.find(origin, prefer=prefer)
 
     def source_names(self) -> list[str]:
-        """The names of its files, for a dataset's card."""
+        """List the names of its files, for a dataset's card."""
         return []
 
     def cost(self) -> Cost | None:

@@ -16,7 +16,7 @@ _CONNECT_SECONDS = 15
 
 
 def with_cores(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Dask starts workers with MKL_NUM_THREADS=1, which torch obeys. But our calls run one at a time."""
+    """Call with all of a worker's cores, since our calls run one at a time. Dask would leave torch only one."""
     import torch
     from distributed import get_worker
 
@@ -32,7 +32,7 @@ class Cluster:
         self._client = client
 
     def map(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-        """The result of each call, in the order in which they end. Dask repeats those of a worker that dies."""
+        """Yield the result of each call, in the order in which they end. Dask repeats those of a worker that dies."""
         from distributed import KilledWorker, as_completed
 
         if calls and not self._client.nthreads():

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from unprior.augment.recipe import Recipe
@@ -37,20 +38,20 @@ def _row(name: str, cost: Cost, recipe: Recipe, has_gpu: bool) -> _Row:
 def describe_build(recipe: Recipe, lacking: Sequence[str], stages: Sequence[Stage], store: Store) -> str:
     sizes = {split_checksum(str(recipe.url(name)))[0]: recipe.download_size(name) or 0 for name in lacking}
     has_gpu, gpu = describe_gpu()
-    rows = [_row(stage.name, cost, recipe, has_gpu) for stage in stages if (cost := stage.cost())]
+    costs = {stage.name: stage.cost() for stage in stages}
+    rows = [_row(name, cost, recipe, has_gpu) for name, cost in costs.items() if cost]
     # A stage's shards take as much again until they are joined.
     disk = sum(sizes.values()) + sum(row.bytes for row in rows) + max((row.bytes for row in rows), default=0)
-    free = shutil.disk_usage(next(one for one in (store.root, *store.root.absolute().parents) if one.exists())).free
-    models = [name for stage in stages for name in stage.hub_models()]
+    free = shutil.disk_usage(next(filter(Path.exists, (store.root, *store.root.absolute().parents)))).free
+    models = dict.fromkeys(name for stage in stages for name in stage.hub_models())
     lines = [f"{recipe.name} downloads {_size(sum(sizes.values()))}, which {recipe.data}/ does not have:"]
     lines += [f"  {_size(size):>8}  {url}" for url, size in sizes.items()]
-    lines += [f"From the Hugging Face hub, unless it is cached: {', '.join(dict.fromkeys(models))}."] * bool(models)
+    if models:
+        lines.append(f"From the Hugging Face hub, unless it is cached: {', '.join(models)}.")
     lines += ["", f"{gpu} With {cores()} cores, the stages take roughly:"]
     lines += [f"  {row.name:<13}{_time(row.seconds):>9}" for row in rows]
     lines += [f"  {'in all':<13}{_time(sum(row.seconds for row in rows)):>9}, after the downloads", ""]
-    lines += [
-        f"It needs about {_size(disk)} in {store.root}, where {_size(free)} are free"
-        + ": TOO LITTLE" * (disk > free)
-        + "."
-    ]
-    return "\n".join(lines + [note for stage in stages if (note := recipe.stage_notes.get(stage.name))])
+    warning = ": TOO LITTLE" if disk > free else ""
+    lines.append(f"It needs about {_size(disk)} in {store.root}, where {_size(free)} are free{warning}.")
+    lines += filter(None, (recipe.stage_notes.get(stage.name) for stage in stages))
+    return "\n".join(lines)

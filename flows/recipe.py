@@ -11,6 +11,7 @@ import msgspec
 
 from unprior.augment.recipe import Recipe
 from unprior.flows.graph import BUILT_IN_STAGES
+from unprior.store import stage_names
 from unprior.store.artifacts import STAGE_NAME
 from unprior.train.catalogue import TASKS
 from unprior.train.config import check
@@ -18,15 +19,27 @@ from unprior.train.plugins import import_plugin, is_plugin
 from unprior.userio import limits
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, suggest
-from unprior.userio.settings import Settings, Table, merge, parse_overrides, parse_settings, parse_toml, source_files
+from unprior.userio.settings import (
+    Settings,
+    Table,
+    marks,
+    merge,
+    parse_overrides,
+    parse_settings,
+    parse_toml,
+    source_files,
+)
 
 BUILT_IN = Path(__file__).parent / "recipes"
 DEFAULT_DATA = "data"
-_FILE_KEYS = ("train", "val", "test", "files", "photos", "boxes")
 _Url = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][\w+.-]+://")]
 _TEXT_KEYS = ("extends", "task", "data", "note")
 OTHER_TABLES = ("train", "stages", "origins", "downloads", "aliases", "fallback", "scale")
 _TABLES = (*dict.fromkeys(name for kinds in BUILT_IN_STAGES.values() for name in kinds), *OTHER_TABLES)
+
+
+_NAMES_USERS_MAY_HAVE_TAKEN = (stage_names.EXTRA, stage_names.PROPAGATION)
+"""These were free in earlier releases, and no built-in stage needs them. A stage of one's own takes their place."""
 
 
 class _Download(Settings, frozen=True):
@@ -47,7 +60,7 @@ def built_in_recipes() -> list[str]:
 
 
 def _find(name: str, folder: Path) -> Path:
-    """A built-in recipe's name, or a file's path from `folder`."""
+    """Find a recipe by a built-in name, or by its path from `folder`."""
     if name in built_in_recipes():
         return BUILT_IN / f"{name}.toml"
     for path in (folder / name, folder / f"{name}.toml"):
@@ -57,15 +70,16 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def _check_keys(content: Table, where: object, inherited: Table) -> None:
-    own = content.get("stages", {})
-    tables = (*_TABLES, *inherited.get("stages", {}), *(own if isinstance(own, dict) else ()))
+    plugins = content.get("stages", {})
+    tables = (*_TABLES, *inherited.get("stages", {}), *(plugins if isinstance(plugins, dict) else ()))
     for key, value in content.items():
         if key not in (*_TEXT_KEYS, *tables):
             raise UserError(f"{where}: unknown key {key!r}. {suggest(key, (*_TEXT_KEYS, *tables))}")
         if not isinstance(value, dict if key in tables else str):
             raise UserError(f"{where}: {key} must be " + (f"a table, [{key}]." if key in tables else "text."))
-    for name, location in own.items():
-        if name in (*_TEXT_KEYS, *_TABLES) or not re.match(STAGE_NAME, name) or not is_plugin(location):
+    for name, location in plugins.items():
+        is_taken = name in (*_TEXT_KEYS, *_TABLES) and name not in _NAMES_USERS_MAY_HAVE_TAKEN
+        if is_taken or not re.match(STAGE_NAME, name) or not is_plugin(location):
             raise UserError(f'{where}: stages.{name} needs a name of its own, in lower case, and a "module:Name".')
     for key, (kind, form) in _FORMS.items():
         try:
@@ -79,12 +93,13 @@ def read_toml(path: Path) -> Table:
         with limits.nesting(path):
             return parse_toml(Member(path).text(limits.TABLE_LINE_BYTES), path)
     except tomllib.TOMLDecodeError as error:
-        advice = " Write a path with / or in single quotes." * ("\\" in str(error) or "hex value" in str(error))
-        raise UserError(f"{path}: {error}.{advice}") from None
+        if "\\" in str(error) or "hex value" in str(error):
+            raise UserError(f"{path}: {error}. Write a path with / or in single quotes.") from None
+        raise UserError(f"{path}: {error}.") from None
 
 
 def _read(path: Path, extending: Sequence[Path] = ()) -> Table:
-    """A recipe's content, on top of that of the recipe it extends."""
+    """Read a recipe's content, on top of that of the recipe it extends."""
     if path.resolve() in extending:
         raise UserError(f"{path} extends itself.")
     content = read_toml(path)
@@ -97,24 +112,28 @@ def _read(path: Path, extending: Sequence[Path] = ()) -> Table:
     return _extended(inherited, content)
 
 
-def _extended(inherited: Table, own: Table) -> Table:
-    """No fallback overrides what `own` sets, or stands in for files that it names."""
-    merged = merge(inherited, own)
-    for stage in inherited.get("fallback", {}).keys() - own.get("fallback", {}).keys():
+def _file_keys(stage: str) -> list[str]:
+    """List the keys that name what a stage is made from, in either task."""
+    marked = marks(BUILT_IN_STAGES["vqa"][stage].Settings)
+    return [key for key, mark in marked.items() if mark.kind == "file" and key != stage_names.EXTRA]
+
+
+def _extended(inherited: Table, changes: Table) -> Table:
+    """Merge two recipes. No fallback overrides what `changes` sets, or stands in for files that it names."""
+    merged = merge(inherited, changes)
+    for stage in inherited.get("fallback", {}).keys() - changes.get("fallback", {}).keys():
         tables = merged["fallback"][stage]
-        tables |= {name: merge(tables[name], own[name]) for name in tables.keys() & own.keys() - {"note"}}
-        if own.get(stage, {}).keys() & set(_FILE_KEYS):
+        tables |= {name: merge(tables[name], changes[name]) for name in tables.keys() & changes.keys() - {"note"}}
+        if changes.get(stage, {}).keys() & set(_file_keys(stage)):
             del merged["fallback"][stage]
     return merged
 
 
 def _with_fallbacks(recipe: Recipe) -> Recipe:
-    """Where the data folder lacks one of a stage's files, the tables under `[fallback.<stage>]` apply."""
+    """Apply the tables under `[fallback.<stage>]` where the data folder lacks one of that stage's files."""
     for stage, tables in recipe.table("fallback").items():
-        named = parse_settings(recipe.table(stage), BUILT_IN_STAGES[recipe.task][stage].Settings, stage)
-        files = [
-            file for key in _FILE_KEYS if key in named.__struct_fields__ for file in source_files(getattr(named, key))
-        ]
+        settings = parse_settings(recipe.table(stage), BUILT_IN_STAGES[recipe.task][stage].Settings, stage)
+        files = [file for key in _file_keys(stage) for file in source_files(getattr(settings, key))]
         if not all(recipe.has(file.path) for file in files):
             notes = recipe.stage_notes | {stage: tables.get("note", "")}
             changes = {name: table for name, table in tables.items() if name != "note"}
@@ -122,27 +141,53 @@ def _with_fallbacks(recipe: Recipe) -> Recipe:
     return recipe
 
 
+def _overridden(content: Table, changes: Table) -> Table:
+    """Apply `--set`. Its train.key also beats the same key under [train.<model>]."""
+    of_models = [table for table in content.get("train", {}).values() if isinstance(table, dict)]
+    for table in of_models:
+        for key in changes.get("train", {}):
+            if not isinstance(table.get(key), dict):
+                table.pop(key, None)
+    return _extended(content, changes)
+
+
+def _arguments(recipe: str | Path, data: Path | None, name: str | None, overrides: Sequence[str]) -> list[str]:
+    arguments = [str(recipe)]
+    if data:
+        arguments += ["--data", str(data)]
+    if name:
+        arguments += ["--name", name]
+    for override in overrides:
+        arguments += ["--set", override]
+    return arguments
+
+
 def load_recipe(
     recipe: str | Path, data: Path | None = None, name: str | None = None, overrides: Sequence[str] = ()
 ) -> Recipe:
-    """`recipe` is a built-in name or a file; `overrides` are `table.key=value`."""
+    """Load a built-in recipe or a file. `overrides` are `table.key=value`."""
     path = _find(str(recipe), Path())
     changes = parse_overrides(overrides)
     content = _read(path)
     _check_keys(changes, "--set", content)
     for location in changes.get("stages", {}).values():
         import_plugin(location, path.parent)
-    for own in content.get("train", {}).values():  # --set train.key beats [train.<model>] too
-        for key in changes.get("train", {}) if isinstance(own, dict) else ():
-            if not isinstance(own.get(key), dict):
-                own.pop(key, None)
-    content = _extended(content, changes)
-    if (task := content.pop("task", "vqa")) not in TASKS:
+    content = _overridden(content, changes)
+    task = content.pop("task", "vqa")
+    if task not in TASKS:
         raise UserError(f"{path}: no task is named {task!r}. {suggest(task, TASKS)}")
     check(task, content.get("train", {}))
-    usual = content.pop("data", DEFAULT_DATA if path.parent == BUILT_IN else "")
-    arguments = [str(recipe), *(["--data", str(data)] if data else []), *(["--name", name] if name else [])]
-    arguments += [part for override in overrides for part in ("--set", override)]
-    folder = data or (Path() if path.parent == BUILT_IN else path.parent) / usual
+    if path.parent == BUILT_IN:
+        usual_folder = Path(content.pop("data", DEFAULT_DATA))
+    else:
+        usual_folder = path.parent / content.pop("data", "")
     note = content.pop("note", "")
-    return _with_fallbacks(Recipe(name or path.stem, task, content, folder.expanduser(), arguments, note))
+    loaded = Recipe(
+        name=name or path.stem,
+        task=task,
+        tables=content,
+        data=(data or usual_folder).expanduser(),
+        arguments=_arguments(recipe, data, name, overrides),
+        note=note,
+    )
+    return _with_fallbacks(loaded)

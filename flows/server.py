@@ -27,7 +27,7 @@ _DATABASE_BYTES = 8 << 20
 
 
 def _configure_client() -> None:
-    """Prefect reads these when it is imported."""
+    """Set the variables that Prefect reads when it is imported."""
     os.environ.update(NO_REPORTING)
     # The command shows progress and errors itself. A user's server still gets the logs.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -89,7 +89,7 @@ def _starting(cache: Path | None) -> Iterator[Callable[[], str]]:
 
 
 def _copy_database(source: Path, target: Path) -> None:
-    """It reads every table, so a damaged file raises."""
+    """Copy by reading every table, so that a damaged file raises."""
     with closing(sqlite3.connect(source)) as database:
         database.execute("SELECT version_num FROM alembic_version")
         database.execute("VACUUM INTO ?", [str(target)])

@@ -50,33 +50,34 @@ def _label(table: Table) -> str:
 def load_sweep(
     sweep: str | Path, datasets: Sequence[str] = (), seeds: int | None = None, changes: Table | None = None
 ) -> Sweep:
-    """`sweep` is a built-in name or a file. `changes` is a `[train]` table, under which a row's own keys still hold."""
+    """Load a built-in sweep or a file. `changes` is a `[train]` table, under which a row's own keys still hold."""
     names = sorted(path.stem for path in BUILT_IN.glob("*.toml"))
     path = BUILT_IN / f"{sweep}.toml" if sweep in names else Path(sweep)
     if not path.is_file():
         raise UserError(f"{str(sweep)!r} is neither a sweep file nor a built-in sweep. {suggest(str(sweep), names)}")
     content = parse_settings(read_toml(path), SweepFile, f"{path.name}: sweep")
     axes = flatten(content.grid)
-    if bad := [key for key, values in axes.items() if not isinstance(values, list) or not values]:
-        raise UserError(f"{path}: grid.{bad[0]} must be a list of the values to try.")
+    for key, tried in axes.items():
+        if not isinstance(tried, list) or not tried:
+            raise UserError(f"{path}: grid.{key} must be a list of the values to try.")
     rows: dict[str, Table] = {}
     for row, values in itertools.product(content.rows or [{}], itertools.product(*axes.values())):
-        own, point = {key: row[key] for key in row if key != "name"}, merge(*map(nested, axes, values))
-        label = ", ".join(filter(None, [str(row.get("name", _label(own))), _label(point)])) or "defaults"
+        keys, point = {key: row[key] for key in row if key != "name"}, merge(*map(nested, axes, values))
+        label = ", ".join(filter(None, [str(row.get("name", _label(keys))), _label(point)])) or "defaults"
         if label in rows:
             raise UserError(f"{path}: two rows are named {label!r}.")
-        rows[label] = merge(content.train, changes or {}, own, point)
+        rows[label] = merge(content.train, changes or {}, keys, point)
     if not content.seeds or any("seed" in table for table in rows.values()):
         raise UserError(f"{path}: give the seeds as a list at the top, such as seeds = [0, 1, 2].")
     if content.against not in (None, *rows):
         raise UserError(f"{path}: against names no row. {suggest(str(content.against), rows)}")
     named = (content.dataset,) if isinstance(content.dataset, str) else content.dataset
     return Sweep(
-        path.stem,
-        path.parent,
-        datasets or named,
-        range(seeds) if seeds else sorted(set(content.seeds)),
-        rows,
-        content.evaluate,
-        content.against,
+        name=path.stem,
+        folder=path.parent,
+        datasets=datasets or named,
+        seeds=range(seeds) if seeds else sorted(set(content.seeds)),
+        rows=rows,
+        evaluate=content.evaluate,
+        against=content.against,
     )

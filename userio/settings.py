@@ -92,7 +92,7 @@ def marks(kind: type) -> dict[str, Names]:
 
 
 def source_files(entries: Files | SourceFile) -> list[SourceFile]:
-    """A checksum moves to the end of the path, where settings that are plain text have theirs too."""
+    """List the files. A checksum moves to the end of the path, where plain text has it too."""
     listed = (entries,) if isinstance(entries, str | SourceFile) else entries
     files = [SourceFile(entry) if isinstance(entry, str) else entry for entry in listed]
     return [
@@ -105,34 +105,36 @@ S = TypeVar("S", bound=Settings)
 
 
 def parse_settings(table: Mapping[str, Any], kind: type[S], where: str) -> S:
-    """`table` as settings of that kind. Errors name the key as `where.key`."""
+    """Convert `table` to settings of that kind. Errors name the key as `where.key`."""
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         cause, _, location = str(error).partition(" - at `$")
         path = location.rstrip("`")
     described = _types_at(msgspec.inspect.type_info(kind), re.findall(r"\w+", re.sub(r"\[.*?\]", "", path)))
-    if unknown := re.search(r"unknown field `(.*)`", cause):
-        known = [field.name for one in described for field in getattr(one, "fields", ())]
+    unknown = re.search(r"unknown field `(.*)`", cause)
+    if unknown:
+        known = [field.name for member in described for field in getattr(member, "fields", ())]
         raise UserError(f"Unknown setting {where}{path}.{unknown[1]}. {suggest(unknown[1], known)}")
-    choices = [str(value) for one in described for value in getattr(one, "values", ())]
-    raise UserError(f"Bad setting {where}{path}: {cause}." + (f" Choose from: {', '.join(choices)}." * bool(choices)))
+    choices = [str(value) for member in described for value in getattr(member, "values", ())]
+    advice = f" Choose from: {', '.join(choices)}." if choices else ""
+    raise UserError(f"Bad setting {where}{path}: {cause}.{advice}")
 
 
 def _types_at(kind: msgspec.inspect.Type, path: list[str]) -> list[msgspec.inspect.Type]:
-    """The types that a value may have at a path of keys, looking through unions and lists."""
+    """List the types that a value may have at a path of keys, looking through unions and lists."""
     if isinstance(kind, msgspec.inspect.UnionType):
-        return [found for member in kind.types for found in _types_at(member, path)]
+        return [inner for member in kind.types for inner in _types_at(member, path)]
     if isinstance(kind, msgspec.inspect.CollectionType):
         return _types_at(kind.item_type, path)
     if not path:
         return [kind]
     fields = getattr(kind, "fields", ())
-    return [found for field in fields if field.name == path[0] for found in _types_at(field.type, path[1:])]
+    return [inner for field in fields if field.name == path[0] for inner in _types_at(field.type, path[1:])]
 
 
 def merge(*tables: Mapping[str, Any]) -> Table:
-    """Later tables win, key by key, at every depth."""
+    """Merge tables. Later ones win, key by key, at every depth."""
     merged: Table = {}
     for table in tables:
         for key, value in table.items():
@@ -154,17 +156,17 @@ def parse_toml(text: str, where: object) -> Table:
 
 
 def shallow(table: Table, where: object) -> Table:
-    """`table`, unless it is nested so deeply that working through it would exhaust the stack."""
+    """Return `table`, unless it is nested so deeply that working through it would exhaust the stack."""
     level = [table]
     for _ in range(limits.KEY_PARTS):
-        level = [value for one in level for value in one.values() if isinstance(value, dict)]
+        level = [value for parent in level for value in parent.values() if isinstance(value, dict)]
     if level:
         raise _too_many_parts(where)
     return table
 
 
 def parse_overrides(assignments: Iterable[str]) -> Table:
-    """`table.key=value` arguments as one table. A value is TOML, or else a bare word."""
+    """Read `table.key=value` arguments as one table. A value is TOML, or else a bare word."""
     merged: Table = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
@@ -181,14 +183,14 @@ def parse_overrides(assignments: Iterable[str]) -> Table:
 
 
 def nested(dotted: str, value: Any) -> Table:
-    """A table that holds `value` under a dotted key."""
+    """Make a table that holds `value` under a dotted key."""
     for key in reversed(dotted.split(".")):
         value = {key: value}
     return value
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Table:
-    """A nested table as one with dotted keys."""
+    """Turn a nested table into one with dotted keys."""
     flat: Table = {}
     for key, value in table.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -97,6 +97,19 @@ def test_both_ways_give_the_same_questions_in_the_same_splits(unprior, mirror, e
     assert given["note"].startswith("Not VQA-CP v2: it has 438 and 220") and rebuilt["note"] == given["note"]
 
 
+def test_version_1_is_rebuilt_from_zips_that_also_hold_multiple_choice(unprior, mirror, expect):
+    for path in Path("served").glob("v2_*.zip"):
+        with zipfile.ZipFile(path) as old, zipfile.ZipFile(path.with_name(path.name[3:]), "w") as new:
+            (name,) = old.namelist()
+            new.writestr(name[3:], old.read(name))
+            if "OpenEnded" in name:
+                new.writestr(name[3:].replace("OpenEnded", "MultipleChoice"), old.read(name))
+    Path("served/qid2type_cpv2.json").rename("served/qid2type_cpv1.json")
+    assert "not 244,547 and 125,314" in unprior.error("augment", "vqacp1", "--stage=split", "--yes", expect[2])
+    rebuilt = unprior.json("augment", "vqacp1", "--stage=split", *expect)
+    assert rebuilt["note"].startswith("Not VQA-CP v1: it has 438 and 220") and len(mirror.requests) == 5
+
+
 def test_only_the_published_list_and_counts_get_the_name(unprior, mirror, expect, monkeypatch):
     assert "is not the published list" in unprior.error(*SPLIT, "--yes")
     assert "not 438,183 and 219,928" in unprior.error(*SPLIT, expect[2])

@@ -16,12 +16,16 @@ from hypothesis import strategies as st
 
 import unprior as api
 from unprior.store.columns import KINDS
+from unprior.store.samples import ADDED
+from unprior.store.store import Store
 from unprior.train import plugins
 
 SOURCE = """
 from pathlib import Path
 from torch import nn
 import torch, unprior
+from unprior.augment.samples.stage import Sample, SampleStage
+from unprior.userio.settings import Device, FilePaths, FolderPath
 
 class Every(unprior.ColumnStage):
     columns = dict(said="text", parts="texts", question="label", length="number", code="vector", boxes="regions")
@@ -44,6 +48,30 @@ class Every(unprior.ColumnStage):
             code=[[len(text), 0.5] for text in texts],
             boxes=[[0, 2][: row % 3] for row in rows],
         )
+
+class Reading(unprior.ColumnStage):
+    columns = dict(said="label")
+
+    class Settings(unprior.StageSettings, frozen=True):
+        plain: list[str] = []
+        typed: FilePaths = ()
+        folder: FolderPath = ""
+        on: Device = "auto"
+
+    def compute(self, rows):
+        paths = [*self.settings.plain, *self.settings.typed]
+        return dict(said=[" ".join(Path(path).read_text() for path in paths)] * len(rows))
+
+class Lefts(unprior.ColumnStage):
+    columns, axis, shard_size = dict(left="number"), "region", 30
+
+    def compute(self, rows):
+        return dict(left=[box[0] for row in rows for box in self.corpus.features.image(row).boxes])
+
+class Shouting(SampleStage):
+    def samples(self):
+        for row in self.corpus.rows("train")[:5]:
+            yield Sample(parent=row, question="Quick " + self.corpus.questions.question[row])
 
 class Wrong(Every):
     columns = dict(said="number")
@@ -105,6 +133,42 @@ def test_its_key_covers_its_settings_its_files_and_its_source_and_it_resumes(own
     assert unprior.built("mine.toml") == {"every"}
     assert unprior.rows("mine")[0]["code"][1] == 0.25
     assert "Did you mean 'suffix'" in unprior.error("augment", "mine.toml", "--set", "every.sufix=1")
+
+
+@pytest.mark.parametrize("key", ["plain", "typed"])
+def test_it_is_built_again_when_a_file_in_a_list_changes(own, unprior, key):
+    Path("other.txt").write_text("do")
+    build = ("mine.toml", "--set=stages.every=own:Reading", f'--set=every.{key}=["suffix.txt", "other.txt"]')
+    assert (unprior.built(*build), unprior.built(*build, "--set=every.on=cpu")) == ({"every"}, set())
+    Path("other.txt").write_text("don't")
+    assert (unprior.built(*build), unprior.rows("mine")[0]["said"]) == ({"every"}, "please don't")
+
+
+def test_a_typed_setting_is_checked_and_a_folder_is_hashed_by_its_content(own, unprior):
+    build = ("mine.toml", "--set=stages.every=own:Reading")
+    assert "needs files that are not there" in unprior.error("augment", *build, '--set=every.typed=["no.txt"]')
+    assert "every.folder must name a folder" in unprior.error("augment", *build, "--set=every.folder=suffix.txt")
+    Path("a").mkdir()
+    assert unprior.built(*build, "--set=every.folder=a") == {"every"}
+    assert unprior.built(*build, f"--set=every.folder={Path('a').rename('b')}") == set()
+    Path("b/new").touch()
+    assert unprior.built(*build, "--set=every.folder=b") == {"every"}
+
+
+def test_a_column_of_regions_has_a_value_for_each_region(own, unprior):
+    unprior.built("mine.toml", "--set=stages.every=own:Lefts")
+    corpus = Store().corpus(Store().dataset("mine").stages)
+    expected = [index for count in corpus.features.counts for index in range(count)]
+    assert corpus.image_columns(["every"])["every.left"].values.tolist() == expected
+
+
+def test_added_samples_get_the_other_stages_columns_and_go_when_the_recipe_drops_them(own, unprior):
+    report = unprior.json("augment", "mine.toml", "--set=stages.loud=own:Shouting", "--stage=every")
+    assert report["added"] == {"loud": 5}
+    corpus = Store().corpus(Store().dataset("mine").stages).with_samples()
+    said = corpus.column("every", "said", corpus.rows(ADDED))
+    assert len(said) == 5 and all(text.startswith("Quick") and text.endswith("please") for text in said)
+    assert "added" not in unprior.json("augment", "mine.toml") and not Store().dataset("mine").added
 
 
 def test_a_colleague_reads_every_kind_of_column_without_its_code(own, unprior):

@@ -59,3 +59,12 @@ def test_a_recipe_that_extends_itself_or_a_name_that_leaves_the_store_is_refused
         load_recipe("loop.toml")
     with pytest.raises(UserError, match="cannot name a dataset"):
         Plan(load_recipe("vqa", name="../up"), Store())
+
+
+@pytest.mark.parametrize("form", ["{} = 1", "[{}]", "[[ {} ]]", "train = {{ k = 1, {} = 1 }}"])
+@pytest.mark.parametrize("part", ["a", " 'a.' ", '"\\""'])
+def test_a_key_of_very_many_parts_is_refused_before_it_is_parsed(form, part, monkeypatch):
+    Path("long.toml").write_text("# first\n" + form.format(".".join([part] * 20_000)))
+    monkeypatch.setattr("tomllib.loads", None)
+    with pytest.raises(UserError, match="over the limit of 100 parts"):
+        load_recipe("long.toml")

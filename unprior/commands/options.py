@@ -34,6 +34,7 @@ Split = Literal["train", "val", "test"]
 
 def train_table(overrides: list[str] | None) -> Table:
     tables = parse_overrides(overrides or [])
-    if others := set(tables) - {"train"}:
+    others = set(tables) - {"train"}
+    if others:
         raise UserError(f"This takes only --set train.key=value, not [{min(others)}]. Stages are set with augment.")
     return tables.get("train", {})

@@ -15,7 +15,7 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 
 
 def printable(text: str) -> str:
-    """Without the control characters that a terminal would obey."""
+    """Blank out the control characters that a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -24,7 +24,7 @@ def markdown_text(text: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return re.sub(r"[\\~^±<>|\[\]*&%$#_{}]", lambda found: _LATEX.get(found[0], f"\\{found[0]}"), printable(text))
+    return re.sub(r"[\\~^±<>|\[\]*&%$#_{}]", lambda match: _LATEX.get(match[0], f"\\{match[0]}"), printable(text))
 
 
 def _numeric(cells: Cells) -> list[bool]:
@@ -32,7 +32,7 @@ def _numeric(cells: Cells) -> list[bool]:
 
 
 def as_text(cells: Cells) -> str:
-    """Aligned, numbers to the right. It is never wrapped or cut."""
+    """Align the columns, numbers to the right. It is never wrapped or cut."""
     columns = [
         list(map(str.rjust if is_numeric else str.ljust, map(printable, column), repeat(max(map(len, column)))))
         for column, is_numeric in zip(zip(*cells, strict=True), _numeric(cells), strict=True)
@@ -42,26 +42,26 @@ def as_text(cells: Cells) -> str:
 
 def as_markdown(cells: Cells) -> str:
     header, *rows = (f"| {' | '.join(map(markdown_text, row))} |" for row in cells)
-    return "\n".join([header, "|" + "".join("--:|" if one else "---|" for one in _numeric(cells)), *rows])
+    return "\n".join([header, "|" + "".join("--:|" if is_numeric else "---|" for is_numeric in _numeric(cells)), *rows])
 
 
 def as_latex(cells: Cells) -> str:
     header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in cells)
-    start = r"\begin{tabular}{" + "".join("r" if one else "l" for one in _numeric(cells)) + "}"
+    start = r"\begin{tabular}{" + "".join("r" if is_numeric else "l" for is_numeric in _numeric(cells)) + "}"
     return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
 
 
+def _csv_cell(cell: str) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would take for a formula."""
+    is_plain_number = _NUMBER.fullmatch(cell) and "(" not in cell
+    if cell.lstrip().startswith(("=", "+", "-", "@")) and not is_plain_number:
+        return f"'{printable(cell)}"
+    return printable(cell)
+
+
 def as_csv(cells: Cells) -> str:
-    """A cell that a spreadsheet would take for a formula gets an apostrophe before it."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [
-            "'" * (cell.lstrip().startswith(("=", "+", "-", "@")) and not (_NUMBER.fullmatch(cell) and "(" not in cell))
-            + printable(cell)
-            for cell in row
-        ]
-        for row in cells
-    )
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in cells)
     return text.getvalue().rstrip("\n")
 
 
