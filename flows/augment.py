@@ -1,6 +1,7 @@
 """`augment`: build what a recipe's dataset lacks."""
 
-from contextlib import nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Literal
 
@@ -8,12 +9,17 @@ import msgspec
 
 from unprior.augment.shards import run_here
 from unprior.flows.changes import warn_of_moves
+from unprior.flows.choice import chosen_stages, training_config
 from unprior.flows.cluster import connect
 from unprior.flows.engine import engine_for
 from unprior.flows.plan import Names, Plan
 from unprior.flows.recipe import Recipe
 from unprior.store.datasets import Samples
 from unprior.store.store import Store
+from unprior.userio.errors import UserError
+from unprior.userio.progress import say
+
+_WORTH_A_HINT_SECONDS = 60
 
 
 class StageReport(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -33,12 +39,27 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     """How many training samples each stage adds."""
 
 
-def _run(plan: Plan, dask: str | None) -> None:
+def _tell_of_unread_stages(plan: Plan, seconds: Mapping[str, float]) -> None:
+    """Point to `--for` if the stages that the recipe's own model does not read are much of the wait."""
+    with suppress(UserError):  # a model of the user's own, which only `--for` imports
+        model = training_config(plan.recipe, plan.stages).model
+        read = chosen_stages(plan.recipe, plan.stages, named=(), models=[model])
+        unread = [name for name in plan.pending if name not in read]
+        saved = sum(seconds.get(name, 0) for name in unread)
+        if saved >= _WORTH_A_HINT_SECONDS and saved >= sum(seconds.values()) / 2:
+            say(
+                f"The recipe's model does not read {', '.join(unread)}, which take most of this build. "
+                f"To leave them out, add --for {model} (FOR={model} in make)."
+            )
+
+
+def _run(plan: Plan, dask: str | None, is_whole: bool) -> None:
     plan.check()
-    with (
-        engine_for(plan.core_seconds(), plan.store.cache) as engine,
-        connect(dask) if dask else nullcontext() as cluster,
-    ):
+    seconds = plan.core_seconds()
+    if is_whole:
+        _tell_of_unread_stages(plan, seconds)
+    total = sum(seconds.values())
+    with engine_for(total, plan.store.cache) as engine, connect(dask) if dask else nullcontext() as cluster:
         runner = cluster.run if cluster else run_here
 
         def build_all() -> None:
@@ -68,7 +89,7 @@ def augment(
         with store.in_use(writing=True):
             plan.survey(yes=yes)
             if plan.pending:
-                _run(plan, dask)
+                _run(plan, dask, is_whole=not (stage or models))
             plan.adopt_others()
             dataset = plan.dataset()
             warn_of_moves(store, plan.earlier, dataset)

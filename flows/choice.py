@@ -7,7 +7,7 @@ from unprior.augment.stage import Stage
 from unprior.flows.graph import sample_stages, with_inputs
 from unprior.store import stage_names
 from unprior.train.catalogue import TASKS
-from unprior.train.config import resolve
+from unprior.train.config import Config, resolve
 from unprior.train.plugins import import_plugin
 from unprior.userio.errors import UserError, suggest
 
@@ -17,14 +17,20 @@ def wanted_stages(stages: Mapping[str, Stage]) -> list[str]:
     return with_inputs((name for name, stage in stages.items() if stage.is_wanted()), stages)
 
 
-def _read_by(model: str, recipe: Recipe, stages: Mapping[str, Stage]) -> list[str]:
-    """List what `train --model` would open, with the method that it takes by default."""
+def training_config(recipe: Recipe, stages: Mapping[str, Stage], model: str | None = None) -> Config:
+    """Settle what `train` would do with a model, by default the recipe's, and the method that it takes by default."""
     import_plugin(model)
     defaults = TASKS[recipe.task].defaults_for(wanted_stages(stages))
-    names = [*resolve(recipe.task, defaults, recipe.table("train"), {"model": model}).stages(), *sample_stages(stages)]
+    return resolve(recipe.task, defaults, recipe.table("train"), {"model": model} if model else {})
+
+
+def _read_by(model: str, recipe: Recipe, stages: Mapping[str, Stage]) -> list[str]:
+    names = [*training_config(recipe, stages, model).stages(), *sample_stages(stages)]
     if recipe.skip_missing:
         names.append(stage_names.FEATURES)
-    return [name for name in names if name not in stages or recipe.trains or not stages[name].declaration.training_only]
+    if recipe.trains:
+        return names
+    return [name for name in names if name not in stages or not stages[name].declaration.training_only]
 
 
 def chosen_stages(

@@ -7,10 +7,12 @@ from unprior.augment.declared import OwnStage
 from unprior.augment.features.stage import FeaturesStage
 from unprior.augment.paraphrases.stage import ParaphrasesStage
 from unprior.augment.paraphrases.translations import TranslationsStage
+from unprior.augment.propagation.stage import PropagationStage
 from unprior.augment.questions.stage import CountQuestionsStage, QuestionsStage
 from unprior.augment.ranking.ranking import RegionsStage
 from unprior.augment.ranking.teacher import TeacherStage
 from unprior.augment.recipe import Recipe
+from unprior.augment.samples.extra import ExtraStage
 from unprior.augment.splits.stage import CountSplitStage, SplitStage
 from unprior.augment.stage import Stage
 from unprior.augment.text.sentences import SentencesStage
@@ -24,6 +26,8 @@ GRAPHS: dict[str, tuple[type[Stage], ...]] = {
         QuestionsStage,
         SplitStage,
         FeaturesStage,
+        ExtraStage,
+        PropagationStage,
         VectorsStage,
         SentencesStage,
         TranslationsStage,
@@ -35,6 +39,8 @@ GRAPHS: dict[str, tuple[type[Stage], ...]] = {
         CountQuestionsStage,
         CountSplitStage,
         FeaturesStage,
+        ExtraStage,
+        PropagationStage,
         VectorsStage,
         SentencesStage,
         SkipThoughtStage,

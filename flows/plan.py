@@ -130,15 +130,16 @@ class Plan:
             if name == last_source:
                 self._check_coverage()
 
-    def core_seconds(self) -> float:
-        """Estimate the pending stages' work, from the numbers of questions and images."""
+    def core_seconds(self) -> dict[str, float]:
+        """Estimate each pending stage's work, from the numbers of questions and images."""
         if QUESTIONS not in self.needed:
-            return 0
+            return {}
         questions = self._questions()
         images = len(set(questions.image_id.tolist()))
-        counts = {"questions": len(questions), "training": len(questions), "images": images}
-        costs = filter(None, (self.stages[name].cost() for name in self.pending))
-        return sum(cost.core_seconds * counts[cost.unit] for cost in costs)
+        training = int(np.sum(questions.side != "test"))
+        counts = {"questions": len(questions), "training": training, "images": images}
+        costs = {name: self.stages[name].cost() for name in self.pending}
+        return {name: cost.core_seconds * counts[cost.unit] for name, cost in costs.items() if cost}
 
     def _questions(self) -> Questions:
         stage, record = self.stages[QUESTIONS], self.records.get(QUESTIONS)

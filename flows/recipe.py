@@ -38,6 +38,8 @@ OTHER_TABLES = ("train", "stages", "origins", "downloads", "aliases", "fallback"
 _TABLES = (*dict.fromkeys(name for kinds in BUILT_IN_STAGES.values() for name in kinds), *OTHER_TABLES)
 
 
+_OPTIONAL = {name for stages in BUILT_IN_STAGES.values() for name, stage in stages.items() if stage.is_optional}
+"""A recipe has these stages if it has their tables. `name = false` drops one that it inherits."""
 _NAMES_USERS_MAY_HAVE_TAKEN = (stage_names.EXTRA, stage_names.PROPAGATION)
 """These were free in earlier releases, and no built-in stage needs them. A stage of one's own takes their place."""
 
@@ -75,6 +77,8 @@ def _check_keys(content: Table, where: object, inherited: Table) -> None:
     for key, value in content.items():
         if key not in (*_TEXT_KEYS, *tables):
             raise UserError(f"{where}: unknown key {key!r}. {suggest(key, (*_TEXT_KEYS, *tables))}")
+        if key in _OPTIONAL and isinstance(value, bool):
+            continue
         if not isinstance(value, dict if key in tables else str):
             raise UserError(f"{where}: {key} must be " + (f"a table, [{key}]." if key in tables else "text."))
     for name, location in plugins.items():
@@ -120,7 +124,8 @@ def _file_keys(stage: str) -> list[str]:
 
 def _extended(inherited: Table, changes: Table) -> Table:
     """Merge two recipes. No fallback overrides what `changes` sets, or stands in for files that it names."""
-    merged = merge(inherited, changes)
+    changes = {key: {} if value is True else value for key, value in changes.items()}
+    merged = {key: value for key, value in merge(inherited, changes).items() if value is not False}
     for stage in inherited.get("fallback", {}).keys() - changes.get("fallback", {}).keys():
         tables = merged["fallback"][stage]
         tables |= {name: merge(tables[name], changes[name]) for name in tables.keys() & changes.keys() - {"note"}}
@@ -167,7 +172,7 @@ def load_recipe(
 ) -> Recipe:
     """Load a built-in recipe or a file. `overrides` are `table.key=value`."""
     path = _find(str(recipe), Path())
-    changes = parse_overrides(overrides)
+    changes = parse_overrides(overrides, switches=_OPTIONAL)
     content = _read(path)
     _check_keys(changes, "--set", content)
     for location in changes.get("stages", {}).values():

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_type_hints
@@ -165,13 +165,16 @@ def shallow(table: Table, where: object) -> Table:
     return table
 
 
-def parse_overrides(assignments: Iterable[str]) -> Table:
-    """Read `table.key=value` arguments as one table. A value is TOML, or else a bare word."""
+def parse_overrides(assignments: Iterable[str], switches: Container[str] = ()) -> Table:
+    """Read `table.key=value` arguments as one table. A value is TOML, or else a bare word.
+
+    The tables among `switches` can be set as a whole.
+    """
     merged: Table = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         keys = name.strip().split(".")
-        if not equals or len(keys) < 2 or not all(keys):
+        if not equals or not all(keys) or (len(keys) == 1 and keys[0] not in switches):
             raise UserError(f"--set takes table.key=value, such as train.k=8, not {assignment!r}.")
         value: Any
         try:

@@ -68,3 +68,13 @@ def test_a_key_of_very_many_parts_is_refused_before_it_is_parsed(form, part, mon
     monkeypatch.setattr("tomllib.loads", None)
     with pytest.raises(UserError, match="over the limit of 100 parts"):
         load_recipe("long.toml")
+
+
+def test_an_optional_stage_is_built_if_the_recipe_has_its_table_and_can_be_turned_off():
+    def is_planned(recipe, *overrides):
+        return "propagation" in Plan(load_recipe(recipe, overrides=overrides), Store()).needed
+
+    Path("on.toml").write_text('extends = "vqa"\nfeatures.boxes = "boxes.csv"\n[propagation]')
+    Path("off.toml").write_text('extends = "on.toml"\npropagation = false')
+    assert is_planned("on.toml") and is_planned("off.toml", "propagation=true")
+    assert not is_planned("off.toml") and not is_planned("on.toml", "propagation=false")
