@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unprior.readers.pairing import pair
+from unprior.readers.pairing import match
 from unprior.readers.results import read_predictions
 from unprior.store.questions import Questions
 from unprior.userio.files import digest
@@ -28,7 +28,7 @@ class FileAnswerer:
 
 def open_predictions(path: Path, questions: Questions, name: str | None = None) -> FileAnswerer:
     """Read ordinary predictions, which answer some of `questions`, each with its own image and wording."""
-    answers = pair(read_predictions(path), questions).answers
+    answers = match(read_predictions(path), questions).answers
     rows = np.flatnonzero(np.isin(questions.question_id, list(answers)))
     asked = zip(questions.question_id[rows].tolist(), questions.image_id[rows], questions.question[rows], strict=True)
     return FileAnswerer(name or str(path), {key: answers[key[0]] for key in asked})
