@@ -17,7 +17,8 @@ _LASTING = (*NO_ROOM, errno.EROFS, errno.EACCES)
 
 def may_pass(error: object) -> bool:
     """Tell whether a failed step is worth one more try. A user's mistake or a full disk would only fail again."""
-    if not isinstance(error, Exception) or isinstance(error, UserError) or getattr(error, "errno", None) in _LASTING:
+    is_lasting = isinstance(error, UserError | ImportError) or getattr(error, "errno", None) in _LASTING
+    if is_lasting or not isinstance(error, Exception):
         return False
     say(f"{error!r}; trying once more")
     return True

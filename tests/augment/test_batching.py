@@ -32,6 +32,7 @@ def test_a_batch_halves_for_good_when_memory_runs_out():
 @pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 )
+@pytest.mark.slow
 def test_photos_get_the_same_features_in_batches_that_shrink_as_alone(device, monkeypatch):
     detector = Detector(ModelFiles.latest("facebook/detr-resnet-50"), size=64, regions=100, device=device)
     random = np.random.default_rng(0)

@@ -17,7 +17,6 @@ PIPELINE = [
     "PIL",
     "pyarrow",
     "pybase64",
-    "prefect_dask",
     "distributed",
 ]
 
@@ -28,12 +27,13 @@ def without(modules, *arguments):
     return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_train_and_eval_need_none_of_the_pipelines_libraries(project):
     trained = without(PIPELINE, "train", "tiny", "--json")
     assert trained.returncode == 0, trained.stderr
     evaluated = without([*PIPELINE, "torch"], "eval", "--json")
     assert json.loads(evaluated.stdout) == json.loads(trained.stdout)["metrics"]["test"]
-    refused = without(PIPELINE, "augment", "tiny.toml", "--stage", "split", "--force")
+    refused = without(PIPELINE, "augment", "tiny.toml", "--stage", "paraphrases", "--force")
     assert (refused.returncode, "make setup" in refused.stderr) == (2, True)
 
 
@@ -48,6 +48,7 @@ def test_train_and_eval_need_none_of_the_pipelines_libraries(project):
         "verify",
     ],
 )
+@pytest.mark.slow
 def test_the_quick_commands_import_nothing_heavy(project, command):
     write_json(project / "results.json", [{"question_id": 1, "answer": "a"}])
     write_csv("truth.csv", [(1, 1, "Why?", "a")], ("question_id", "image", "question", "answer"))

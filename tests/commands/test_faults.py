@@ -15,7 +15,7 @@ from servers import finished, running, serving, wait_for
 
 from unprior.store.store import Store
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.slow]
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
 
 
@@ -33,12 +33,15 @@ def assert_whole_and_free(unprior, store):
 
 
 @pytest.mark.parametrize("number", SIGNALS)
-def test_a_stopped_augment_leaves_no_server_and_finishes_with_the_same_result(unprior, prefect_cache, number):
-    shutil.copytree(prefect_cache, Store().cache, dirs_exist_ok=True)
+def test_a_stopped_augment_leaves_no_server_and_finishes_with_the_same_result(unprior, prefect_cache, number, request):
+    environment = dict(os.environ)
+    if number == signal.SIGTERM:
+        request.getfixturevalue("prefect_server")  # it leaves a migrated database, which shortens the next start
+        shutil.copytree(prefect_cache, Store().cache, dirs_exist_ok=True)
+        environment["UNPRIOR_PREFECT"] = "always"
     arguments = ("augment", "tiny.toml", "--set", "teacher.epochs=40")
     unprior.json("push", "tiny", "whole")
-    own_server = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
-    with running("unprior", *arguments, env=own_server if number == signal.SIGTERM else os.environ) as process:
+    with running("unprior", *arguments, env=environment) as process:
         wait_for(lambda: list(Path("artifacts/.work").glob("teacher-*/shards/epochs.jsonl")), process)
         children = psutil.Process(process.pid).children()
         stop(process, number)
@@ -100,7 +103,7 @@ def test_a_stopped_push_shows_no_name_and_finishes(unprior, bucket, number):
 def test_two_augments_on_one_store_build_each_stage_once():
     with ExitStack() as stack:
         both = [
-            stack.enter_context(running("unprior", "augment", "tiny.toml", "--store", "new", "--json"))
+            stack.enter_context(running("unprior", "augment", "tiny.toml", "--stage=teacher", "--store=new", "--json"))
             for _ in range(2)
         ]
         first, second = (json.loads(finished(process))["stages"] for process in both)

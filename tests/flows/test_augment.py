@@ -44,6 +44,7 @@ def test_a_rerun_builds_nothing_even_from_another_folder_and_asks_no_hub(unprior
         ("split.seed=1", {"split", "translations", "paraphrases", "teacher", "regions"}),
     ],
 )
+@pytest.mark.slow
 def test_a_setting_reruns_only_what_depends_on_it_and_going_back_reruns_nothing(unprior, setting, expected):
     assert unprior.built("tiny.toml", "--set", setting) == expected
     assert unprior.built("tiny.toml") == set()
@@ -74,6 +75,7 @@ def test_force_reruns_one_stage(unprior):
     assert list(Store().dataset("tiny").stages) == STAGES
 
 
+@pytest.mark.slow
 def test_only_new_texts_are_translated_unless_forced_or_the_models_differ(unprior, tmp_path):
     def translated(*arguments):
         unprior.json("augment", "tiny.toml", "--stage", "translations", *arguments)
@@ -102,6 +104,7 @@ def test_train_refuses_stale_stages_and_prints_a_command_that_works(unprior):
     assert len(list(Path("artifacts/datasets/history/tiny").iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_no_sequence_of_partial_builds_pairs_a_stage_with_other_inputs(unprior):
     chance = random.Random(0)
     for _ in range(12):
@@ -235,6 +238,7 @@ def test_a_recipe_without_features_builds_the_text_stages_alone(unprior):
     assert "[features] table" in unprior.error("train", "text")
 
 
+@pytest.mark.slow
 def test_real_photos_go_from_a_zip_to_a_trained_model(unprior, real_data):
     import zipfile
 

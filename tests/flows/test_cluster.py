@@ -41,6 +41,7 @@ def dask(tmp_path_factory):
         yield address, workers, logs
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_and_runs_a_sweep(
     unprior, dask, monkeypatch, root
 ):
@@ -97,6 +98,7 @@ def test_a_worker_gives_torch_its_threads_whatever_dask_told_mkl(monkeypatch):
         torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_does_not_answer_is_named(unprior, monkeypatch):
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 1)
     address = f"tcp://127.0.0.1:{free_port()}"

@@ -98,6 +98,7 @@ def test_a_finished_run_goes_on_as_if_it_had_been_longer(project, unprior):
     assert "different run" in unprior.error("train", "--out", "a", "--set=train.epochs=6", "--seed=1")
 
 
+@pytest.mark.slow
 def test_eval_warns_of_what_was_trained_on_and_refuses_other_features(unprior):
     grown(12)
     Path("photos").mkdir()

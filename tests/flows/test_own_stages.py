@@ -228,6 +228,7 @@ def test_a_mistake_in_a_stage_is_named(own, unprior, setting, message):
     assert message in unprior.error("augment", "mine.toml", "--set", setting)
 
 
+@pytest.mark.slow
 def test_the_example_stage_and_its_method_train_in_a_lean_install(own, unprior, root):
     shutil.copy(root / "examples" / "rare_words.py", ".")
     Path("rare.toml").write_text((root / "examples" / "rare_words.toml").read_text().replace('"demo"', '"tiny.toml"'))

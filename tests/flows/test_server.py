@@ -1,5 +1,6 @@
 import os
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,21 +13,34 @@ import httpx
 import pytest
 from servers import is_listening
 
+from unprior.flows.engine import LONG_SECONDS, uses_prefect
 
-def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_path):
+
+def test_prefect_is_used_for_long_work_or_when_the_user_asks_or_has_a_server(empty_folder, monkeypatch):
+    assert uses_prefect(LONG_SECONDS) and not uses_prefect(LONG_SECONDS - 1)
+    monkeypatch.setenv("PREFECT_API_URL", "http://127.0.0.1:1/api")
+    assert uses_prefect(0)
+    monkeypatch.setenv("UNPRIOR_PREFECT", "never")
+    assert not uses_prefect(LONG_SECONDS)
+
+
+@pytest.mark.slow
+def test_augment_starts_its_own_server_and_leaves_nothing_behind(project, tmp_path, prefect_server, prefect_cache):
+    (made,) = prefect_cache.glob("prefect-*.db")  # by the session's server, which had none
+    Path("artifacts/.cache").mkdir(exist_ok=True)
+    kept = Path(shutil.copy(made, "artifacts/.cache"))
+    stamp = kept.stat().st_mtime_ns
     (tmp_path / "tmp").mkdir()
-    environment = os.environ | {"UNPRIOR_PREFECT": "always"}
+    environment = os.environ | {"UNPRIOR_PREFECT": "always", "TMPDIR": str(tmp_path / "tmp")}
     command = [sys.executable, "-m", "unprior", "augment", "tiny.toml", "--stage", "split", "--force"]
-    done = subprocess.run(command, env=environment | {"TMPDIR": str(tmp_path / "tmp")}, capture_output=True, text=True)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [line.split()[0] for line in done.stderr.splitlines()] == ["starting", "split"]
     assert not list((tmp_path / "tmp").iterdir())
-    (kept,) = Path("artifacts/.cache").glob("prefect-*.db")
-    stamp = kept.stat().st_mtime_ns
-    assert subprocess.run(command, env=environment, capture_output=True).returncode == 0
     assert kept.stat().st_mtime_ns == stamp  # it was used, and not made again
 
 
+@pytest.mark.slow
 def test_the_server_ends_when_its_parent_is_killed(prefect_server, prefect_cache):
     script = "from unprior.flows.server import *\nwith embedded_server(Path()) as url: print(url, flush=True); input()"
     with subprocess.Popen(
@@ -42,6 +56,7 @@ def test_the_server_ends_when_its_parent_is_killed(prefect_server, prefect_cache
     pytest.fail("the server outlived its parent")
 
 
+@pytest.mark.slow
 def test_a_users_server_that_does_not_answer_is_named(project, unprior, monkeypatch):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -50,6 +65,7 @@ def test_a_users_server_that_does_not_answer_is_named(project, unprior, monkeypa
     assert Path("artifacts/datasets/tiny.json").exists()
 
 
+@pytest.mark.slow
 def test_a_server_in_the_users_profile_gets_the_flow(project, prefect_server):
     Path("profiles.toml").write_text(f'active = "mine"\n[profiles.mine]\nPREFECT_API_URL = "{prefect_server}"\n')
     command = [
@@ -72,6 +88,7 @@ def test_a_server_in_the_users_profile_gets_the_flow(project, prefect_server):
     assert len(httpx.post(f"{prefect_server}/flow_runs/filter", json=wanted, trust_env=False).json()) == 1
 
 
+@pytest.mark.slow
 def test_a_full_temporary_folder_is_reported_as_that(project):
     environment = os.environ | {"UNPRIOR_PREFECT": "always"}
     done = subprocess.run(

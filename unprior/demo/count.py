@@ -28,11 +28,11 @@ def _things(random: np.random.Generator) -> list[Thing]:
 
 def _detections(things: Sequence[Thing], random: np.random.Generator) -> list[Box]:
     """A box on each object, a looser second one on some, and one that straddles its neighbours' cells."""
-    own = np.array([thing.box for thing in things])
-    twice = own[random.permutation(len(own))[: random.integers(MOST_DUPLICATES + 1)]]
+    tight = np.array([thing.box for thing in things])
+    twice = tight[random.permutation(len(tight))[: random.integers(MOST_DUPLICATES + 1)]]
     looser = twice + random.integers(3, 9, twice.shape) * [-1, -1, 1, 1]
-    straddling = own[:1] + np.tile(random.choice([-14, 14], 2), 2)
-    boxes = random.permutation(np.concatenate([own, looser, straddling]).clip(0, SIDE))
+    straddling = tight[:1] + np.tile(random.choice([-14, 14], 2), 2)
+    boxes = random.permutation(np.concatenate([tight, looser, straddling]).clip(0, SIDE))
     return [tuple(box) for box in boxes.tolist()]
 
 
