@@ -16,6 +16,7 @@ from unprior.userio.files import read_json
 FEATURES = "features.h5"
 CHECKSUMS = "photos.json"
 """Beside features from photos: the SHA-256 of each, by id, so that a later build can reuse its regions."""
+NO_SIZE = (0, 0)
 UNLISTED = ""
 """The id of an image with no regions. It stands for those that a list of boxes does not name, having no box of them."""
 
@@ -25,7 +26,7 @@ class Regions(NamedTuple):
 
     id: str
     size: tuple[int, int]
-    """Width and height, in pixels: 1 by 1 where only shares of them are known, and 0 by 0 without boxes."""
+    """Width and height, in pixels: 1 by 1 where only shares of them are known, and `NO_SIZE` without boxes."""
     boxes: np.ndarray
     """(regions, 4): x1, y1, x2, y2, in pixels."""
     features: np.ndarray

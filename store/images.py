@@ -70,7 +70,7 @@ def _twin(identifier: str) -> str | None:
     return str(number - _GENOME if _in_genome(number) else number + _GENOME)
 
 
-def _tails(identifier: str) -> list[str]:
+def tails(identifier: str) -> list[str]:
     """The ids that a path would have without its first folder, without its first two, and so on."""
     parts = identifier.split("/")
     return [image_id("/".join(parts[start:])).id for start in range(1, len(parts))]
@@ -109,7 +109,7 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
     all_bare = bare > 0 and bare == sum(_is_number(one) and not _in_genome(int(one)) for one in ids)
     by_tail = defaultdict(list)
     for identifier in ids:
-        for tail in _tails(identifier):
+        for tail in tails(identifier):
             by_tail[tail].append(identifier)
 
     @cache
@@ -117,14 +117,14 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
         """The ids under each folded tail of their paths, and the names of their folders."""
         found = defaultdict(list)
         for identifier in ids:
-            for tail in dict.fromkeys([_folded(identifier), *_tails(_folded(identifier))]):
+            for tail in dict.fromkeys([_folded(identifier), *tails(_folded(identifier))]):
                 found[tail].append(identifier)
         return found, {folder for one in ids for folder in _folded(one).split("/")[:-1]}
 
     def loose(name: str) -> list[str]:
         """A leading folder is dropped only if the features have none of that name: train/1 is not val/1."""
         (known, folders), parts = loosely(), _folded(name).split("/")
-        for start, tail in enumerate([_folded(name), *_tails(_folded(name))]):
+        for start, tail in enumerate([_folded(name), *tails(_folded(name))]):
             if start and parts[start - 1] in folders:
                 break
             if free := [one for one in known.get(tail, ()) if one not in asked]:
@@ -140,7 +140,7 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
             if bare and not exact and _in_genome(int(image.id)) and (all_bare or twin in asked):
                 return [twin]
         return (
-            exact or by_tail.get(image.id) or [tail for tail in _tails(image.id) if tail in rows][:1] or loose(image.id)
+            exact or by_tail.get(image.id) or [tail for tail in tails(image.id) if tail in rows][:1] or loose(image.id)
         )
 
     asked = {image.id for image in names}

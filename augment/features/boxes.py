@@ -1,18 +1,34 @@
-"""The `features` stage, from labelled boxes. A region's vector is its label's, its geometry and its score."""
+"""The `features` stage, from labelled boxes.
 
+A region's vector is its label's, its crop's if there are photos, and then its geometry and its score.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from unprior.augment.features.labels import label_vectors
+from unprior.augment.features.crops import Cropping
+from unprior.augment.features.photos import Photo, photo_size
 from unprior.augment.features.settings import FeatureSettings
-from unprior.augment.hub import ModelFiles
-from unprior.augment.text.encoder import open_word_encoder
-from unprior.readers.boxes.base import UNKNOWN_SIZE, Boxes, geometry
+from unprior.augment.memoised import memoised_map
+from unprior.augment.shards import Runner, run_here
+from unprior.augment.text.words import WordVectors
+from unprior.readers.boxes.base import UNKNOWN_SIZE, Boxes, KnownImages, geometry
+from unprior.store import stage_names
 from unprior.store.artifacts import Statistics
 from unprior.store.features import UNLISTED, Regions, write_features
+from unprior.store.images import ImageId
+from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
+from unprior.userio.files import digest
 from unprior.userio.progress import say
+
+
+def known_images(photos: Mapping[ImageId, Member]) -> KnownImages | None:
+    """Tell the readers of boxes which photos there are, and how to learn their sizes."""
+    members = {image.id: member for image, member in photos.items()}
+    return KnownImages(list(photos), lambda identifier: photo_size(members[identifier])) if photos else None
 
 
 def without_boxes(identifier: str) -> Regions:
@@ -20,24 +36,61 @@ def without_boxes(identifier: str) -> Regions:
     return Regions(identifier, UNKNOWN_SIZE, corners, geometry(corners, scores), [], scores)
 
 
-def build_from_boxes(boxes: Boxes, settings: FeatureSettings, text_model: ModelFiles, out: Path) -> Statistics:
+def label_vectors(names: Collection[str], encode: WordVectors) -> dict[str, np.ndarray]:
+    """Give each label the vector that the `vectors` stage gives those words, if it has the same encoder."""
+    labels = sorted(names)
+    return dict(zip(labels, encode([label.replace("_", " ").lower() for label in labels]), strict=True))
+
+
+def with_crops(image: Regions, crops: np.ndarray) -> Regions:
+    return image._replace(features=np.concatenate([crops, image.features], axis=1))
+
+
+def _cropped(
+    images: Sequence[Regions], photos: Mapping[ImageId, Photo], cropping: Cropping, shards: Path, run: Runner
+) -> tuple[Iterator[Regions], int]:
+    """Return the images with their crops' vectors, which may not fit in memory together, and the width of those."""
+
+    def key(item: tuple[Photo, np.ndarray]) -> str:
+        return digest([item[0].checksum, item[1].tolist()])
+
+    by_id = {image.id: photo for image, photo in photos.items()}
+    items = {image.id: (by_id[image.id], image.shares) for image in images if len(image.boxes)}
+    crops = memoised_map(items.values(), cropping, shards, label=stage_names.FEATURES, key=key, run=run)
+    none = next(iter(crops.values()))[:0]
+    cropped = (with_crops(image, crops[key(items[image.id])] if image.id in items else none) for image in images)
+    return cropped, none.shape[1]
+
+
+def build_from_boxes(
+    boxes: Boxes,
+    settings: FeatureSettings,
+    encode: WordVectors,
+    out: Path,
+    *,
+    crops: tuple[Mapping[ImageId, Photo], Cropping, Path] | None = None,
+    run: Runner = run_here,
+) -> Statistics:
+    """Write the best boxes of each image. `crops` has the photos, their encoder, and a folder for its shards."""
     images = list(boxes.best(settings.most_regions, settings.min_score))
     if not boxes.names_all_images:
         images.append(without_boxes(UNLISTED))
-    width = images[0].features.shape[1]
     counts = {image.id: len(image.boxes) for image in images}
-    names = sorted({name for image in images for name in image.labels or ()})
-    if not names:
-        raise UserError(f"No box has a score of {settings.min_score:g} or more. Lower features.min_score.")
-    vectors = label_vectors(names, open_word_encoder(text_model, settings.device))
-    write_features(out, counts, width, images, vectors)
     kept = sum(counts.values())
+    if not kept:
+        raise UserError(f"No box has a score of {settings.min_score:g} or more. Lower features.min_score.")
+    labels = label_vectors({name for image in images for name in image.labels or ()}, encode)
+    regions, crop_width = _cropped(images, *crops, run) if crops else (iter(images), 0)
+    width = crop_width + images[0].features.shape[1]
+    write_features(out, counts, width, regions, labels)
+    for reason, count in boxes.left_out.items():
+        say(f"features: left out {count:,} of the boxes: {reason}.")
     if kept < len(boxes):
         say(f"features: kept {kept:,} of {len(boxes):,} boxes, by features.min_score and features.regions.")
     return {
         "images": len(boxes.images),
         "regions": kept,
-        "width": len(vectors[names[0]]) + width,
-        "labels": len(names),
-        "bare_ids": sum(image.bare for image in boxes.ids),
+        "width": len(next(iter(labels.values()))) + width,
+        "labels": len(labels),
+        "bare_ids": sum(image.is_bare for image in boxes.images.values()),
     }

@@ -1,19 +1,26 @@
 """The `features` stage, from published files. `extraction` makes it from photos."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from unprior.augment.features.joining import SKIP_ADVICE, Entry, join, whole_size
 from unprior.augment.features.layouts.base import Ambiguous, Hints, Layout, Slot
 from unprior.augment.features.layouts.recognition import recognise
 from unprior.augment.features.settings import FeatureSettings
-from unprior.augment.features.shards import SKIP_ADVICE, Found, Shard, checked, join_shards
+from unprior.augment.memoised import Work, memoised_map
+from unprior.augment.shards import Advance, in_threads
+from unprior.store import stage_names
 from unprior.store.artifacts import Statistics
-from unprior.store.images import image_id
+from unprior.store.features import NO_SIZE, Regions
+from unprior.store.images import ImageId, image_id
 from unprior.userio.errors import UserError
-from unprior.userio.progress import progress
+from unprior.userio.progress import say
 from unprior.userio.settings import SourceFile
 
 BYTES_IN_A_SHARD = 32 << 20
@@ -22,43 +29,80 @@ _RECORDS_TO_CHECK = 8
 
 
 def layouts_of(files: Sequence[SourceFile], settings: FeatureSettings) -> Sequence[tuple[Layout, str | None]]:
-    """Each set of features in the files, with its source."""
+    """Find each set of features in the files, with its source."""
     hints = Hints(settings.axes, settings.most_regions, [Path(file.path) for file in files])
-    if found := [(layout, file.source) for file in files for layout in recognise(Path(file.path), hints)]:
-        return found
-    raise UserError(f"{files[0].path} only goes with a file of features. List that one under features.files.")
+    layouts = [(layout, file.source) for file in files for layout in recognise(Path(file.path), hints)]
+    if not layouts:
+        raise UserError(f"{files[0].path} only goes with a file of features. List that one under features.files.")
+    return layouts
 
 
-def _decoded(records: Iterable[Slot], source: str | None, skip_bad: bool) -> Iterator[Found | str]:
-    for record in records:
-        try:
-            if raw := record.load():
-                yield checked(raw, image_id(raw.name, source), record.where)
-        except Ambiguous as error:
-            raise UserError(f"{record.where}: {error}.") from None
-        except (ValueError, TypeError, IndexError, OverflowError, UserError) as error:
-            reason = str(error) if isinstance(error, UserError) else f"{record.where}: {str(error).rstrip('.')}"
-            reason += "." * (not reason.endswith((".", "?")))
-            if not skip_bad:
-                raise UserError(f"{reason}\n{SKIP_ADVICE}") from None
-            yield reason
+class _Record(NamedTuple):
+    number: int
+    slot: Slot
+    source: str | None
+
+
+class _Decoded(NamedTuple):
+    regions: Regions
+    image: ImageId
+    where: str
+    is_size_guessed: bool
+
+
+def _decode(slot: Slot, source: str | None) -> _Decoded | None:
+    regions = slot.load()
+    if regions is None:
+        return None
+    is_size_guessed = regions.size == NO_SIZE and bool(regions.boxes.any())
+    if is_size_guessed:
+        regions = regions._replace(size=whole_size(np.ceil(regions.boxes[:, 2:].max(axis=0)).clip(min=1)))
+    return _Decoded(regions, image_id(regions.id, source), slot.where, is_size_guessed)
+
+
+def _decode_or_skip(slot: Slot, source: str | None, skip_bad: bool) -> _Decoded | str | None:
+    """Return an image, the reason why it was skipped, or None for a blank."""
+    try:
+        return _decode(slot, source)
+    except Ambiguous as error:
+        raise UserError(f"{slot.where}: {error}.") from None
+    except (ValueError, TypeError, IndexError, OverflowError, UserError) as error:
+        reason = str(error) if isinstance(error, UserError) else f"{slot.where}: {error}"
+        if not reason.endswith((".", "?")):
+            reason += "."
+        if not skip_bad:
+            raise UserError(f"{reason}\n{SKIP_ADVICE}") from None
+        return reason
+
+
+@dataclass(frozen=True)
+class _Decoding(Work):
+    skip_bad: bool
+    shard_size: int
+    value_type = _Decoded | str | None
+
+    def weight(self, item: _Record) -> int:
+        return item.slot.weight
+
+    def compute(self, loaded: None, items: Sequence[_Record], advance: Advance) -> Iterable[Any]:
+        return (_decode_or_skip(record.slot, record.source, self.skip_bad) for record in items)
+
+    def summary(self, value: _Decoded | str | None) -> Any:
+        return (value.regions.features.shape, *value[1:]) if isinstance(value, _Decoded) else value
 
 
 def check_features(files: Sequence[SourceFile], settings: FeatureSettings) -> None:
     """Read the first records, so that a file of another kind is refused before any long work."""
     for layout, source in layouts_of(files, settings):
-        if not list(_decoded(islice(layout.records(), _RECORDS_TO_CHECK), source, settings.bad_rows == "skip")):
+        slots = islice(layout.records(), _RECORDS_TO_CHECK)
+        results = [_decode_or_skip(slot, source, settings.bad_rows == "skip") for slot in slots]
+        if not any(results):
             raise UserError(f"{layout.path} holds no features.")
 
 
-def _in_shards(records: Iterable[Slot]) -> Iterator[tuple[list[Slot], int]]:
-    batch, weight = [], 0
-    for record in records:
-        batch.append(record)
-        if (weight := weight + record.weight) >= BYTES_IN_A_SHARD:
-            yield batch, weight
-            batch, weight = [], 0
-    yield batch, weight
+def _records(layouts: Sequence[tuple[Layout, str | None]]) -> Iterator[_Record]:
+    slots = ((slot, source) for layout, source in layouts for slot in layout.records())
+    return (_Record(number, slot, source) for number, (slot, source) in enumerate(slots))
 
 
 def import_features(
@@ -67,17 +111,30 @@ def import_features(
     """Stream files of any layout into `out`. Memory holds a few shards, whatever the files' size."""
     settings = settings or FeatureSettings()
     layouts, skip_bad = layouts_of(files, settings), settings.bad_rows == "skip"
-    shards: list[Shard] = []
-    writing: deque[Future[None]] = deque()
-    with progress("features", sum(one.weight() for one, _ in layouts)) as advance, ThreadPoolExecutor(_THREADS) as pool:
-        for layout, source in layouts:
-            for records, weight in _in_shards(layout.records()):
-                shards.append(Shard(shard_folder, str(len(shards))))
-                if not shards[-1].is_done:
-                    writing.append(pool.submit(shards[-1].write, _decoded(records, source, skip_bad)))
-                if len(writing) > _THREADS:
-                    writing.popleft().result()
-                advance(weight)
-        for future in writing:
-            future.result()
-        return join_shards(shards, out, skip_bad)
+    decoded = memoised_map(
+        _records(layouts),
+        _Decoding(skip_bad, BYTES_IN_A_SHARD),
+        shard_folder,
+        label=stage_names.FEATURES,
+        key=lambda record: record.number,
+        run=in_threads(_THREADS),
+        total=sum(layout.weight() for layout, _ in layouts),
+    )
+
+    def read(number: int) -> Regions:
+        regions: Regions = decoded[number].regions
+        return regions
+
+    results: list[Entry | str] = []
+    guessed = 0
+    for number in decoded:
+        match decoded.summary(number):
+            case str(reason):
+                results.append(reason)
+            case shape, image, where, is_size_guessed:
+                results.append(Entry(ImageId(*image), where, shape, partial(read, number)))
+                guessed += is_size_guessed
+    statistics = join(results, out, skip_bad)
+    if guessed:
+        say(f"features: {guessed:,} images come without their size, so the extent of their boxes stands for it.")
+    return statistics

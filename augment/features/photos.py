@@ -1,17 +1,22 @@
 """Photos in folders and zips."""
 
+import hashlib
 import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from unprior.augment.saved_datasets import holds_tables, unpacked
-from unprior.store.images import PHOTO_SUFFIXES, is_photo
+from unprior.store.images import PHOTO_SUFFIXES, ImageId, image_id, is_photo, repeated_image
 from unprior.store.store import Store
 from unprior.userio import limits
 from unprior.userio.archives import Member, members
 from unprior.userio.errors import UserError
+from unprior.userio.files import checksum
+from unprior.userio.settings import SourceFile
 from unprior.userio.sources import files_under
 
 if TYPE_CHECKING:
@@ -19,10 +24,25 @@ if TYPE_CHECKING:
 
 _NEWER = (".avif", ".heic", ".heif")
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "HEIF")
+_MOST_NAMED = 50
+_QUARTER_TURNS = (5, 6, 7, 8)  # of EXIF's orientations
+
+
+class Photo(NamedTuple):
+    member: Member
+    checksum: str
+    """Its file's SHA-256."""
+
+
+def checksum_of(photo: Member, of_file: Callable[[Path], str] = checksum) -> str:
+    if photo.inner is None:
+        return of_file(photo.path)
+    with photo.open() as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def list_photos(path: Path, cache: Path | None = None) -> dict[str, Member]:
-    """The photos in a folder, a zip or a dataset's tables, by their paths inside it. Other files are passed over."""
+    """List the photos in a folder, a zip or a file of questions, by their paths inside it."""
     if path.exists() and holds_tables(path):
         path = unpacked(path, cache or Store().cache)
     if path.is_dir():
@@ -36,14 +56,43 @@ def list_photos(path: Path, cache: Path | None = None) -> dict[str, Member]:
     # A phone exports IMG_1.HEIC with a copy that older programs read.
     copies = {name.rpartition(".")[0] for name in photos if not name.lower().endswith(_NEWER)}
     return {
-        name: one
-        for name, one in photos.items()
+        name: member
+        for name, member in photos.items()
         if not (name.lower().endswith(_NEWER) and name.rpartition(".")[0] in copies)
     }
 
 
-def open_photo(photo: Member, decode: bool = True) -> "Image":
-    """The photo, upright and in RGB. Without `decode` it is only checked, at the smallest size that its format has."""
+def find_photos(folders: Sequence[SourceFile], cache: Path | None = None) -> dict[ImageId, Member]:
+    """Find every photo in the folders and zips, sorted by id."""
+    photos: dict[str, tuple[ImageId, Member]] = {}
+    for folder in folders:
+        for name, member in list_photos(Path(folder.path), cache).items():
+            image = image_id(name, folder.source)
+            if image.id in photos:
+                raise repeated_image(image.id, photos[image.id][1], member)
+            photos[image.id] = image, member
+    return dict(photos[identifier] for identifier in sorted(photos))
+
+
+def check_photos(
+    photos: Iterable[Member], advice: str = "To leave out such photos, set features.bad_rows=skip."
+) -> None:
+    """Name every photo that is broken."""
+    faults = []
+    for photo in photos:
+        try:
+            open_photo(photo, decode=False)
+        except UserError as error:
+            faults.append(str(error))
+    if len(faults) > _MOST_NAMED:
+        faults[_MOST_NAMED:] = [f"... and {len(faults) - _MOST_NAMED:,} more."]
+    if faults:
+        raise UserError("\n".join([*faults, advice]).rstrip())
+
+
+@contextmanager
+def _opened(photo: Member) -> Iterator["Image"]:
+    """Yield a photo that is not yet decoded, and name it if it is broken."""
     import PIL.Image
     import pillow_heif
 
@@ -57,16 +106,32 @@ def open_photo(photo: Member, decode: bool = True) -> "Image":
             opened = PIL.Image.open(stream, formats=_FORMATS)
             if opened.width * opened.height > limits.PIXELS:
                 raise too_many
-            if not decode:
-                opened.draft(None, (1, 1))
-                opened.load()
-            return upright_rgb(opened) if decode else opened
+            yield opened
     except PIL.Image.DecompressionBombError:
         raise too_many from None
     except PIL.UnidentifiedImageError:
         raise UserError(f"{photo} is not a readable photo. Replace it or remove it.") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise UserError(f"{photo} is not a readable photo: {error}. Replace it or remove it.") from None
+
+
+def open_photo(photo: Member, decode: bool = True) -> "Image":
+    """Open a photo, upright and in RGB. Without `decode` it is only checked, at its format's smallest size."""
+    with _opened(photo) as opened:
+        if decode:
+            return upright_rgb(opened)
+        opened.draft(None, (1, 1))
+        opened.load()
+        return opened
+
+
+def photo_size(photo: Member) -> tuple[int, int]:
+    """Read a photo's width and height when it is upright, from its header alone."""
+    from PIL.ExifTags import Base
+
+    with _opened(photo) as opened:
+        is_on_its_side = opened.getexif().get(Base.Orientation) in _QUARTER_TURNS
+        return (opened.height, opened.width) if is_on_its_side else opened.size
 
 
 def upright_rgb(image: "Image") -> "Image":

@@ -1,13 +1,13 @@
 """A table with a row for each box."""
 
-from pathlib import Path
 from typing import Any
 
 from unprior.readers.boxes.base import Boxes
+from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 from unprior.userio.headers import ColumnFinder
 from unprior.userio.settings import SourceFile
-from unprior.userio.tables import read_rows, tables_in
+from unprior.userio.tables import read_rows
 
 _CORNERS = ("x1", "y1", "x2", "y2")
 _FIELDS = {
@@ -38,15 +38,13 @@ def _share(cell: Any, name: str) -> float:
         raise ValueError(f"{name} is {_text(cell)!r}, and no number") from None
 
 
-def read_table(file: SourceFile, boxes: Boxes) -> None:
-    """Add the table's boxes. A row with only an image's name says that it has none."""
-    columns = ColumnFinder({}, _FIELDS, ("image", "label", *_CORNERS), _ADVICE)
-    for member in tables_in(Path(file.path), encoding=file.encoding):
-        for place, row in read_rows(member, columns):
-            try:
-                image, label = boxes.image(_text(row["image"]), file), _text(row["label"])
-                if label or any(_text(row[name]) for name in _CORNERS):
-                    score = _share(row["score"], "the score") if _text(row.get("score")) else 1.0
-                    boxes.add(image, label, [_share(row[name], name) for name in _CORNERS], score)
-            except ValueError as error:
-                raise UserError(f"{member}, {place}: {error}.") from None
+def read_table(member: Member, file: SourceFile, boxes: Boxes) -> None:
+    """Add a table's boxes. A row with only an image's name says that it has none."""
+    for place, row in read_rows(member, ColumnFinder({}, _FIELDS, ("image", "label", *_CORNERS), _ADVICE)):
+        try:
+            image, label = boxes.image(_text(row["image"]), file), _text(row["label"])
+            if label or any(_text(row[name]) for name in _CORNERS):
+                score = _share(row["score"], "the score") if _text(row.get("score")) else 1.0
+                boxes.add(image, label, [_share(row[name], name) for name in _CORNERS], score)
+        except ValueError as error:
+            raise UserError(f"{member}, {place}: {error}.") from None

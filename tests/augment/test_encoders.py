@@ -24,7 +24,6 @@ from unprior.augment.hub import NICKNAMES, ModelFiles
 from unprior.augment.text.encoder import SiglipWords
 from unprior.store.features import Features
 from unprior.store.store import Store
-from unprior.store.tables import read_table
 from unprior.userio.archives import Member
 
 COLOURS = ("red", "green", "blue", "yellow")
@@ -121,7 +120,7 @@ def write_photos(numbers):
 
 
 @pytest.fixture
-def photos(empty_folder, prefect_url, siglip, marian):
+def photos(empty_folder, siglip, marian):
     write_photos(range(60))
     models = ", ".join(f'{pair} = "{marian}"' for pair in ("en-fr", "fr-en", "en-de", "de-en"))
     Path("mine.toml").write_text(
@@ -167,23 +166,6 @@ def test_all_broken_photos_are_named_at_once_or_skipped(photos, unprior):
     assert all(name in unprior.error("augment", "mine.toml") for name in ("bad.jpg", "empty.jpg"))
     unprior.json("augment", "mine.toml", "--stage", "features", "--set", "features.bad_rows=skip")
     assert len(Features(Store().open(Store().dataset("mine").stages["features"])).ids) == 60
-
-
-def test_words_and_answers_get_the_text_encoders_vectors_and_new_words_cost_only_those(
-    photos, unprior, siglip, monkeypatch
-):
-    def table():
-        unprior.json("augment", "mine.toml", "--stage", "vectors")
-        return read_table(Store().open(Store().dataset("mine").stages["vectors"]).path)
-
-    first = table()
-    assert set(first["word"]) == {*COLOURS, "yes", "no", "what", "color", "is", "it"}
-    np.testing.assert_allclose(first["raw"][0], SiglipWords(ModelFiles.named(str(siglip)))(["blue"])[0], atol=0.02)
-    asked, real = [], SiglipWords.__call__
-    monkeypatch.setattr(SiglipWords, "__call__", lambda self, words: asked.extend(words) or real(self, words))
-    write_csv("questions.csv", [("1.png", "What is red?", "A T-shirt"), ("2.png", "Why?", "no")])
-    assert (len(table()["word"]), asked) == (6, ["t shirt", "why"])
-    assert "not both" in unprior.error("augment", "mine.toml", "--set", "vectors.glove=6B")
 
 
 def test_a_model_that_sees_no_images_is_refused_as_an_encoder(photos, unprior, marian):

@@ -25,8 +25,13 @@ from unprior.userio.settings import SourceFile
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
+def parsed(line):
+    image = parse_line(line)
+    return image._replace(features=image.features.astype(np.float32))
+
+
 def coco(image):
-    return f"COCO_val2014_{int(image.name):012}"
+    return f"COCO_val2014_{int(image.id):012}"
 
 
 def scaled(image):
@@ -34,7 +39,7 @@ def scaled(image):
 
 
 def tsv(images):
-    Path("f.tsv").write_text("".join(tsv_line(one.name, one.features, one.boxes, one.size) for one in images))
+    Path("f.tsv").write_text("".join(tsv_line(one.id, one.features, one.boxes, one.size) for one in images))
     return "f.tsv"
 
 
@@ -58,7 +63,7 @@ def indexed_hdf5(images, join):
         if join is np.concatenate:
             ends = np.cumsum([0] + [len(one.boxes) for one in images], dtype=np.int32)
             file["pos_boxes"] = np.stack([ends[:-1], ends[1:]], axis=1)
-    Path("val36_imgid2idx.pkl").write_bytes(pickle.dumps({int(one.name): row for row, one in enumerate(images)}, 0))
+    Path("val36_imgid2idx.pkl").write_bytes(pickle.dumps({int(one.id): row for row, one in enumerate(images)}, 0))
     return "val36.hdf5"
 
 
@@ -76,7 +81,7 @@ def transposed_h5(images):
             array = file.create_dataset(name, (len(images) + 2, *shape), "f4")
             for row, one in enumerate(images):
                 array[row, :, : len(one.boxes)] = getattr(one, name).T
-        columns = np.array([(int(one.name), *one.size) for one in images] + [(0, 0, 0)] * 2, dtype=np.int32)
+        columns = np.array([(int(one.id), *one.size) for one in images] + [(0, 0, 0)] * 2, dtype=np.int32)
         file["ids"], file["widths"], file["heights"] = columns.T
     return "genome.h5"
 
@@ -84,9 +89,9 @@ def transposed_h5(images):
 def zarr_groups(images):
     groups = [zarr.create_group(f"groups/{name}.zarr", zarr_format=2) for name in ("trainval", "trainval_boxes")]
     for one in images:
-        groups[0].create_array(one.name, data=one.features)
-        groups[1].create_array(one.name, data=one.boxes)
-    rows = zip(("", 0, 1), *((one.name, *one.size) for one in images), strict=True)
+        groups[0].create_array(one.id, data=one.features)
+        groups[1].create_array(one.id, data=one.boxes)
+    rows = zip(("", 0, 1), *((one.id, *one.size) for one in images), strict=True)
     Path("trainval_image_size.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
     return "groups/trainval.zarr"
 
@@ -121,12 +126,12 @@ def milvlg_npz(one, folder):
 def cadene_pth(one, folder):
     content = {"pooled_feat": one.features, "rois": one.boxes, "norm_rois": scaled(one)}
     tensors = {name: torch.tensor(values.T.copy()).T for name, values in content.items()}
-    torch.save(tensors, f"{folder}/{coco(one)}.jpg.pth", _use_new_zipfile_serialization=int(one.name) % 2)
+    torch.save(tensors, f"{folder}/{coco(one)}.jpg.pth", _use_new_zipfile_serialization=int(one.id) % 2)
 
 
 @each
 def css_pth(one, folder):
-    torch.save({"image_feature": one.features, "spatial_feature": torch.tensor(one.boxes)}, f"{folder}/{one.name}.pth")
+    torch.save({"image_feature": one.features, "spatial_feature": torch.tensor(one.boxes)}, f"{folder}/{one.id}.pth")
 
 
 @each
@@ -134,11 +139,11 @@ def mmf_npy(one, folder):
     info = {"bbox": np.pad(one.boxes, ((0, 3), (0, 0))), "num_boxes": np.int64(len(one.boxes))}
     info |= {"image_width": one.size[0], "image_height": one.size[1], "objects": np.arange(3)}
     features = np.pad(one.features, ((0, 3), (0, 0)), constant_values=9)
-    if int(one.name) % 2:
-        np.save(f"{folder}/{one.name}.npy", features)
-        np.save(f"{folder}/{one.name}_info.npy", info)
+    if int(one.id) % 2:
+        np.save(f"{folder}/{one.id}.npy", features)
+        np.save(f"{folder}/{one.id}_info.npy", info)
     else:
-        np.save(f"{folder}/{one.name}.npy", info | {"features": features})
+        np.save(f"{folder}/{one.id}.npy", info | {"features": features})
 
 
 def zipped(images):
@@ -153,7 +158,7 @@ def mio(images, parts=("features",)):
         struct.pack("<QII", 16 + 16 * len(images) + each * row, 4, each - 4) for row in range(len(images))
     )
     for one, own in zip(images, blocks, strict=True):
-        index += struct.pack("<I", int(one.name))
+        index += struct.pack("<I", int(one.id))
         for block in own:
             index, at = index + struct.pack("<QI", at, len(block)), at + len(block)
     Path("mio/collections").write_bytes(index)
@@ -180,7 +185,7 @@ def generated(counts=(36, 36, 36), width=7):
         tsv_line(name, random.normal(size=(count, width)), np.sort(random.random((count, 4)) * 300), (640 - name, 427))
         for name, count in zip((9, 120, 31), counts, strict=True)
     ]
-    return [parse_line(line.encode()) for line in lines]
+    return [parsed(line.encode()) for line in lines]
 
 
 @pytest.fixture(params=["generated", "real"])
@@ -188,7 +193,7 @@ def images(request):
     if request.param == "generated":
         return generated()
     with zipfile.ZipFile(request.getfixturevalue("real_data") / "features" / "trainval_36.zip") as archive:
-        return list(map(parse_line, archive.read(archive.namelist()[-1]).splitlines()[:4]))
+        return list(map(parsed, archive.read(archive.namelist()[-1]).splitlines()[:4]))
 
 
 VARYING = [lxmert, adaptive_hdf5, transposed_h5, zarr_groups, openvqa_npz, milvlg_npz, cadene_pth, mmf_npy, zipped]
@@ -215,7 +220,7 @@ def test_a_layout_without_boxes_or_sizes_keeps_what_it_has(images, write):
 
 def test_a_model_that_needs_boxes_says_so(count_project, unprior):
     for raw in map(parse_line, Path("features.tsv").read_bytes().splitlines()):
-        np.save(f"skip/{raw.name}.npy", raw.features)
+        np.save(f"skip/{raw.id}.npy", raw.features)
     Path("plain").mkdir()
     for path in Path("skip").glob("[0-9]*.npy"):
         path.rename(f"plain/{path.name}")
@@ -283,6 +288,19 @@ def test_any_file_that_is_cut_short_is_a_clear_error(write):
         with pytest.raises(UserError):
             imported(path)
         file.write_bytes(whole)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("lost", [1, 40, 3000])
+def test_a_blosc_chunk_is_refused_however_little_it_lacks(zarr_format, lost):
+    blosc = {"id": "blosc"} if zarr_format == 2 else zarr.codecs.BloscCodec()
+    values = np.random.default_rng(0).normal(size=(9, 100)).astype("f4")
+    zarr.create_group("f.zarr", zarr_format=zarr_format).create_array("1", data=values, compressors=blosc)
+    np.testing.assert_array_equal(Features(imported("f.zarr")).features, values.astype("f2"))
+    chunk = Path("f.zarr/1", "0.0" if zarr_format == 2 else "c/0/0")
+    chunk.write_bytes(chunk.read_bytes()[:-lost])
+    with pytest.raises(UserError, match="is cut off"):
+        imported("f.zarr")
 
 
 class Trap:

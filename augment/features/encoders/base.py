@@ -1,19 +1,22 @@
 """What every encoder of photos provides."""
 
-from collections import defaultdict
+import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unprior.augment.batching import BatchSize, chunks, on_each_core
-from unprior.augment.features.layouts.base import Raw
+from unprior.augment.batching import BatchSize, in_batches
+from unprior.store.features import Regions
 from unprior.train.devices import choose_device
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+_GPU_BATCH = 32
 
 
 class Resized(NamedTuple):
@@ -22,39 +25,51 @@ class Resized(NamedTuple):
     """The photo's own width and height."""
 
 
+class Preprocessing(NamedTuple):
+    """What a model was trained to be given."""
+
+    mean: Sequence[float]
+    deviation: Sequence[float]
+    side: int
+
+    @classmethod
+    def read(cls, folder: Path) -> "Preprocessing":
+        table = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))
+        side = table.get("crop_size") or table["size"]
+        side = side if isinstance(side, int) else max(filter(None, side.values()))
+        return cls(table["image_mean"], table["image_std"], side)
+
+
+def corners_of(boxes: Tensor) -> Tensor:
+    """Turn boxes from centre and size to corners, inside the image. Both go from 0 to 1."""
+    centres, sides = boxes.split(2, dim=-1)
+    return torch.cat([centres - sides / 2, centres + sides / 2], dim=-1).clamp(0, 1)
+
+
 class PhotoEncoder:
     def __init__(self, device: str, cpu_batch: int = 1) -> None:
         self._device = choose_device(device)
-        self._batch = BatchSize(cpu_batch if self._device.type == "cpu" else 32)
+        self._batch = BatchSize(cpu_batch if self._device.type == "cpu" else _GPU_BATCH)
 
     def resized(self, photo: "Image") -> Resized:
         raise NotImplementedError
 
-    def _detect(self, photos: Sequence[Resized]) -> list[Raw]:
-        """The regions of photos of one shape."""
+    def _detect(self, photos: Sequence[Resized]) -> list[Regions]:
+        """Find the regions of photos of one shape. They get their ids later."""
         raise NotImplementedError
 
-    def _pixels(self, photos: Sequence[Resized], mean: Sequence[float], deviation: Sequence[float]) -> Tensor:
+    def _pixels(self, photos: Sequence[Resized], preprocessing: Preprocessing) -> Tensor:
         pixels = torch.from_numpy(np.stack([photo.pixels for photo in photos])).to(self._device)
-        scaled = (pixels / 255 - torch.tensor(mean, device=self._device)) / torch.tensor(deviation, device=self._device)
-        return scaled.permute(0, 3, 1, 2)
+        mean, deviation = torch.tensor([preprocessing.mean, preprocessing.deviation], device=self._device)
+        return ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
 
-    def detect(self, photos: Sequence[Resized], advance: Callable[[int], None] = lambda _: None) -> list[Raw]:
-        """A batch holds photos of one shape: padding would make a photo's features depend on its neighbours."""
-        alike = defaultdict(list)
-        for row, photo in enumerate(photos):
-            alike[photo.pixels.shape].append(row)
-        found: dict[int, Raw] = {}
-
-        def of_rows(rows: Sequence[int]) -> None:
-            found.update(zip(rows, self._detect([photos[row] for row in rows]), strict=True))
-            advance(len(rows))
-
-        def of_the_rest(size: int) -> None:
-            batches = [
-                part for rows in alike.values() for part in chunks([one for one in rows if one not in found], size)
-            ]
-            list((on_each_core if self._device.type == "cpu" else map)(of_rows, batches))
-
-        self._batch.call(of_the_rest)
-        return [found[row] for row in range(len(photos))]
+    def detect(self, photos: Sequence[Resized], advance: Callable[[int], None] = lambda _: None) -> list[Regions]:
+        """Find each photo's regions. A batch has one shape: padding would make them depend on a photo's neighbours."""
+        return in_batches(
+            self._detect,
+            photos,
+            self._batch,
+            alike=lambda photo: photo.pixels.shape,
+            each_core=self._device.type == "cpu",
+            advance=advance,
+        )

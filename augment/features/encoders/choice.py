@@ -8,13 +8,21 @@ from unprior.augment.hub import ModelFiles, model_type
 if TYPE_CHECKING:
     from unprior.augment.features.encoders.base import PhotoEncoder
 
+OPEN_VOCABULARY = ("owlvit", "owlv2")
+DETECTORS = ("detr", *OPEN_VOCABULARY)
+"""The types of model whose regions have labels and scores."""
+
 
 def open_encoder(model: ModelFiles, settings: FeatureSettings) -> "PhotoEncoder":
     from unprior.augment.features.encoders.detr import Detector
     from unprior.augment.features.encoders.grid import Grid
+    from unprior.augment.features.encoders.owl import Owl
     from unprior.augment.features.encoders.siglip import Siglip
 
-    if (kind := model_type(model)) == "detr":
+    kind = model_type(model)
+    if kind == "detr":
         return Detector(model, settings.detr_size, settings.most_regions, settings.device)
-    grid = {"siglip": Siglip, "siglip_vision_model": Siglip}.get(kind, Grid)
+    if kind in OPEN_VOCABULARY:
+        return Owl(model, settings.size, settings.most_regions, settings.precision, settings.device)
+    grid = Siglip if kind in ("siglip", "siglip_vision_model") else Grid
     return grid(model, settings.size, settings.grid, settings.precision, settings.device)

@@ -12,34 +12,34 @@ import torch
 from torch import Tensor
 from torch.nn.utils import fuse_conv_bn_weights
 
-from unprior.augment.features.encoders.base import PhotoEncoder, Resized
-from unprior.augment.features.layouts.base import Raw
+from unprior.augment.features.encoders.base import PhotoEncoder, Preprocessing, Resized, corners_of
 from unprior.augment.hub import ModelFiles, loading
+from unprior.store.features import Regions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_PREPROCESSING = Preprocessing(mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225), side=800)
 _LONG_SIDE = 1333 / 800
 _NORM_EPSILON = 1e-5
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
 
 def _resnet_name(name: str) -> str:
-    """A weight's name in timm's ResNet as its name in transformers' own."""
-    head, found, tail = name.partition("backbone.conv_encoder.model.")
-    if not found:
+    """Turn a weight's name in timm's ResNet into its name in transformers' own."""
+    head, backbone, tail = name.partition("backbone.conv_encoder.model.")
+    if not backbone:
         return name
     tail = re.sub(r"^layer(\d)\.", lambda match: f"encoder.stages.{int(match[1]) - 1}.layers.", tail)
     tail = tail.replace("downsample.0", "shortcut.convolution").replace("downsample.1", "shortcut.normalization")
     parts = {"conv": "convolution", "bn": "normalization"}
     tail = re.sub(r"^(conv|bn)1\.", lambda match: f"embedder.embedder.{parts[match[1]]}.", tail)
     tail = re.sub(r"\.(conv|bn)(\d)\.", lambda match: f".layer.{int(match[2]) - 1}.{parts[match[1]]}.", tail)
-    return head + found + tail
+    return head + backbone + tail
 
 
 def _load(folder: Path) -> Any:
-    """The published checkpoints ask for timm, which needs torchvision; the same ResNet is built without either."""
+    """Load DETR with transformers' own ResNet. The published checkpoints ask for timm, which needs torchvision."""
     from safetensors.torch import load_file
     from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
@@ -59,12 +59,12 @@ def _load(folder: Path) -> Any:
 
 
 def _folded(model: Any) -> Any:
-    """Each frozen batch norm becomes part of its convolution, and the maps stay in the layout that those work in."""
+    """Make each frozen batch norm part of its convolution, and keep the maps in the layout that those work in."""
     for layer in list(model.modules()):
         if hasattr(layer, "convolution"):
-            own, norm = layer.convolution, layer.normalization
-            own.weight, own.bias = fuse_conv_bn_weights(
-                own.weight, own.bias, norm.running_mean, norm.running_var, _NORM_EPSILON, norm.weight, norm.bias
+            plain, norm = layer.convolution, layer.normalization
+            plain.weight, plain.bias = fuse_conv_bn_weights(
+                plain.weight, plain.bias, norm.running_mean, norm.running_var, _NORM_EPSILON, norm.weight, norm.bias
             )
             layer.normalization = torch.nn.Identity()
     return model.to(memory_format=torch.channels_last)
@@ -107,15 +107,15 @@ class Detector(PhotoEncoder):
         return Resized(np.array(photo.resize((width, height), Resampling.BILINEAR)), photo.size)
 
     @torch.inference_mode()
-    def _detect(self, photos: Sequence[Resized]) -> list[Raw]:
-        output = self._model(pixel_values=self._pixels(photos, _MEAN, _DEVIATION))
-        found = []
+    def _detect(self, photos: Sequence[Resized]) -> list[Regions]:
+        output = self._model(pixel_values=self._pixels(photos, _PREPROCESSING))
+        results = []
         for row, photo in enumerate(photos):
-            confidence = output.logits[row].softmax(dim=-1)[:, :-1].amax(dim=-1)  # the last class is "no object"
-            best = confidence.argsort(descending=True, stable=True)[: self._regions]
-            centres, sides = output.pred_boxes[row, best].split(2, dim=1)
-            boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=1).clamp(0, 1)
-            features = torch.cat([pool(self._kept.grids[row], boxes), output.last_hidden_state[row, best]], dim=1)
-            in_pixels = boxes.cpu() * torch.tensor(photo.size * 2)
-            found.append(Raw("", features.cpu().numpy(), in_pixels.numpy(), photo.size))
-        return found
+            scores, classes = output.logits[row].softmax(dim=-1)[:, :-1].max(dim=-1)  # the last class is "no object"
+            best = scores.argsort(descending=True, stable=True)[: self._regions]
+            corners = corners_of(output.pred_boxes[row, best])
+            features = torch.cat([pool(self._kept.grids[row], corners), output.last_hidden_state[row, best]], dim=1)
+            boxes = (corners.cpu() * torch.tensor(photo.size * 2)).numpy()
+            labels = [self._model.config.id2label[number] for number in classes[best].tolist()]
+            results.append(Regions("", photo.size, boxes, features.cpu().numpy(), labels, scores[best].cpu().numpy()))
+        return results

@@ -1,6 +1,5 @@
 """A grid of cells from any vision backbone: first the whole photo, then the cells, row by row."""
 
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unprior.augment.features.encoders.base import PhotoEncoder, Resized
+from unprior.augment.features.encoders.base import PhotoEncoder, Preprocessing, Resized
 from unprior.augment.features.encoders.integers import use_integers
-from unprior.augment.features.layouts.base import Raw
+from unprior.augment.features.encoders.precision import INTEGERS, dtype_of, settle_precision
 from unprior.augment.hub import ModelFiles, load_weights, loading
-from unprior.train.devices import choose_dtype
+from unprior.store.features import Regions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,24 +37,20 @@ class Grid(PhotoEncoder):
 
     def __init__(self, model: ModelFiles, size: int | None, cells: int, precision: str, device: str = "auto") -> None:
         super().__init__(device, cpu_batch=8)  # in bfloat16, each product packs the weights anew
-        in_integers = precision == "int8" and self._device.type == "cpu"
-        number_format = "float32" if in_integers else precision.replace("int8", "auto")
-        self._cells, self._dtype = cells, choose_dtype(number_format, self._device)
+        precision = settle_precision(precision, device)
+        self._cells, self._dtype = cells, dtype_of(precision)
         with loading(model) as folder:
-            usual = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))
-            self._mean, self._deviation = usual["image_mean"], usual["image_std"]
-            own = usual.get("crop_size") or usual["size"]
-            own = own if isinstance(own, int) else max(filter(None, own.values()))
-            self._model, self._size = self._load(folder).eval().to(self._device, self._dtype), size or own
-            if in_integers:
+            self._preprocessing = Preprocessing.read(folder)
+            self._model, self._size = self._load(folder).eval().to(self._device), size or self._preprocessing.side
+            if precision == INTEGERS:
                 use_integers(self._model)
-            self._options = {"interpolate_pos_encoding": True} if self._size != own else {}
+            self._options = {"interpolate_pos_encoding": True} if self._size != self._preprocessing.side else {}
             self._detect([Resized(np.zeros((self._size, self._size, 3), dtype=np.uint8), (1, 1))])  # fails if it cannot
 
     def _load(self, folder: Path) -> Any:
         from transformers import AutoModel
 
-        model = load_weights(AutoModel, folder, unused="pooler.")
+        model = load_weights(AutoModel, folder, unused="pooler.", dtype=self._dtype)
         if not hasattr(model, "vision_model") and model.main_input_name != "pixel_values":
             raise ValueError("it is no model of images")
         return getattr(model, "vision_model", model)
@@ -70,14 +65,15 @@ class Grid(PhotoEncoder):
         return inside / inside.sum(dim=1, keepdim=True) @ patches.float()
 
     @torch.inference_mode()
-    def _detect(self, photos: Sequence[Resized]) -> list[Raw]:
-        pixels = self._pixels(photos, self._mean, self._deviation).to(self._dtype)
+    def _detect(self, photos: Sequence[Resized]) -> list[Regions]:
+        pixels = self._pixels(photos, self._preprocessing).to(self._dtype)
         states = self._model(pixel_values=pixels, **self._options).last_hidden_state
         states = states.flatten(2).transpose(1, 2) if states.ndim == 4 else states  # a convolutional network's map
-        boxes = windows(side := math.isqrt(states.shape[1]), self._cells)
+        side = math.isqrt(states.shape[1])
+        boxes = windows(side, self._cells)
         # Any class token and registers come before the patches.
         pooled = self._pooled(states[:, -side * side :], members(boxes, side).to(self._device)).float().cpu().numpy()
         return [
-            Raw("", features, boxes.numpy() / side * (photo.size * 2), photo.size)
+            Regions("", photo.size, boxes.numpy() / side * (photo.size * 2), features)
             for features, photo in zip(pooled, photos, strict=True)
         ]

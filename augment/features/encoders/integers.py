@@ -1,6 +1,7 @@
 """A model's linear layers in 8-bit integers, on a CPU. Each token has its own scale, so no photo affects another."""
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -43,6 +44,18 @@ class IntegerLinear(nn.Module):
             unsigned, 1.0, 128, self._weights, self._steps, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
         return product.mul_(steps).add_(self._bias)
+
+
+@cache
+def has_integers() -> bool:
+    """Tell, by trying, whether this build of torch has oneDNN's operators for this processor, and they are right."""
+    layer = nn.Linear(_BLOCK, _BLOCK, bias=False, device="meta")
+    layer.weight = nn.Parameter(torch.eye(_BLOCK))
+    rows = torch.linspace(-1, 1, 2 * _BLOCK).view(2, _BLOCK)
+    try:
+        return torch.allclose(IntegerLinear(layer)(rows), rows, atol=0.1)
+    except (AttributeError, RuntimeError):  # torch's errors for an operator, and for a kernel, that it lacks
+        return False
 
 
 def use_integers(model: nn.Module) -> None:

@@ -15,7 +15,7 @@ class Siglip(Grid):
     def _load(self, folder: Path) -> Any:
         from transformers import SiglipVisionModel
 
-        model = load_weights(SiglipVisionModel, folder)
+        model = load_weights(SiglipVisionModel, folder, dtype=self._dtype)
         tower = getattr(model, "vision_model", model)
         tower.use_head = False  # the whole photo is pooled with the cells
         return tower

@@ -3,24 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from unprior.store.features import Regions
 
 
 class Ambiguous(Exception):
     """A file that can be read in two ways. Unlike a broken record, it is never skipped."""
-
-
-class Raw(NamedTuple):
-    """One image, as a file has it."""
-
-    name: str
-    features: np.ndarray
-    """(regions, width)"""
-    boxes: np.ndarray | None = None
-    size: tuple[Any, Any] | None = None
-    """Width and height."""
 
 
 class Slot(NamedTuple):
@@ -29,8 +20,11 @@ class Slot(NamedTuple):
     where: str
     weight: int
     """Roughly its bytes."""
-    load: Callable[[], Raw | None]
-    """None for a blank line or an unfilled row. Raises `ValueError` or `UserError` if the record is broken."""
+    load: Callable[[], Regions | None]
+    """Gives `as_regions`, under the name that the file has; None for a blank line or an unfilled row.
+
+    Raises `ValueError` or `UserError` if the record is broken.
+    """
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from unprior.augment.features.layouts.base import Layout, Raw, Slot, size_from
+from unprior.augment.features.joining import as_regions
+from unprior.augment.features.layouts.base import Layout, Slot, size_from
+from unprior.store.features import Regions
 from unprior.userio import limits
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, examples
@@ -51,7 +53,7 @@ class Hdf5(Layout):
         return int(self._features.nbytes)
 
     def records(self) -> Iterator[Slot]:
-        load: Callable[[Any, int], Raw | None]
+        load: Callable[[Any, int], Regions | None]
         if "image_features" in self._arrays:
             index = load_pickle(Member(path := self.companions()[0]))
             if not isinstance(index, dict) or not all(isinstance(row, int) for row in index.values()):
@@ -64,7 +66,7 @@ class Hdf5(Layout):
         for name, row in rows:
             yield Slot(f"{self.path}, row {row}", each, partial(load, name, row))
 
-    def _indexed(self, name: object, row: int) -> Raw:
+    def _indexed(self, name: object, row: int) -> Regions:
         arrays = self._arrays
         if not 0 <= row < len(arrays.get("pos_boxes", self._features)):
             raise ValueError(f"the index gives image {name} a row that the file does not have")
@@ -76,13 +78,13 @@ class Hdf5(Layout):
             place = slice(start, end)
         boxes = arrays["image_bb"][place]
         size = size_from(boxes, arrays["spatial_features"][place]) if "spatial_features" in arrays else None
-        return Raw(str(name), self._features[place], boxes, size)
+        return as_regions(str(name), self._features[place], boxes, size)
 
-    def _transposed(self, name: int, row: int) -> Raw | None:
+    def _transposed(self, name: int, row: int) -> Regions | None:
         """Regions come last, padded with zeros and not counted; rows that were never filled have the id 0."""
         features, boxes, _, width, height = (self._arrays[key][row].T for key in _TRANSPOSED)
         real = np.flatnonzero(features.any(axis=-1) | boxes.any(axis=-1))
         if not len(real) and not name:
             return None
         count = real.max(initial=-1) + 1
-        return Raw(str(name), features[:count], boxes[:count], (width, height))
+        return as_regions(str(name), features[:count], boxes[:count], (width, height))

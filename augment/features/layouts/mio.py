@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from unprior.augment.features.layouts.base import Ambiguous, Layout, Raw, Slot
+from unprior.augment.features.joining import as_regions
+from unprior.augment.features.layouts.base import Ambiguous, Layout, Slot
+from unprior.store.features import Regions
 from unprior.userio import limits
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
@@ -45,7 +47,7 @@ class Mio(Layout):
         except (struct.error, OverflowError) as error:
             raise UserError(f"{self.path / 'collections'} is not a whole MIO index: {error}.") from None
 
-    def _load(self, name: str, offset: int, length: int) -> Raw:
+    def _load(self, name: str, offset: int, length: int) -> Regions:
         regions = self.hints.regions
         if length > limits.IMAGE_FILE_BYTES or offset + length > self.weight():
             raise ValueError("its block is cut off: it ends after the file `objects` does")
@@ -56,6 +58,6 @@ class Mio(Layout):
                 "its block holds 4 numbers for each region: those are boxes. List only the folder of features"
             )
         block = np.fromfile(self.path / "objects", "<f4", length // 4, offset=offset)
-        return Raw(
+        return as_regions(
             name, block.reshape(regions, -1) if self.hints.axes == "regions-first" else block.reshape(-1, regions).T
         )

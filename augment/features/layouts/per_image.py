@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from unprior.augment.features.layouts.base import Ambiguous, Layout, Raw, Slot, size_from
+from unprior.augment.features.joining import as_regions
+from unprior.augment.features.layouts.base import Ambiguous, Layout, Slot, size_from
+from unprior.store.features import Regions
 from unprior.userio import limits
 from unprior.userio.archives import Member, names_in
 from unprior.userio.errors import examples
@@ -84,7 +86,7 @@ class PerImage(Layout):
         info = self._files.get(name[:-4] + _INFO)
         return {**(_as_dict(load_npy(info)) if info else {}), **_as_dict(load_npy(member))}
 
-    def _load(self, name: str, image: str) -> Raw:
+    def _load(self, name: str, image: str) -> Regions:
         content = self._content(name)
         found = {
             thing: np.asarray(content[key], dtype=np.float32)
@@ -107,7 +109,7 @@ class PerImage(Layout):
         count = int(found["count"].item()) if "count" in found else None
         if count is not None and not 0 < count <= len(features):
             raise ValueError(f"it counts {count} boxes, and has features for {len(features)}")
-        return Raw(image, features[:count], None if boxes is None else boxes[:count, :4], size)
+        return as_regions(image, features[:count], None if boxes is None else boxes[:count, :4], size)
 
     def _is_width_first(self, features: np.ndarray, boxes: np.ndarray | None) -> bool:
         """Writers of npz differ. The number of boxes tells, unless it is also the width."""

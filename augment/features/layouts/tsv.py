@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pybase64
 
-from unprior.augment.features.layouts.base import Layout, Raw, Slot
+from unprior.augment.features.joining import as_regions
+from unprior.augment.features.layouts.base import Layout, Slot
+from unprior.store.features import Regions
 from unprior.userio import limits
 from unprior.userio.archives import members, names_in
 
@@ -34,7 +36,7 @@ class Tsv(Layout):
                 yield Slot(f"{member}, line {number}", len(line), partial(_parse_naming_the_image, line))
 
 
-def _parse_naming_the_image(line: bytes) -> Raw | None:
+def _parse_naming_the_image(line: bytes) -> Regions | None:
     try:
         return parse_line(line)
     except ValueError as error:
@@ -42,7 +44,7 @@ def _parse_naming_the_image(line: bytes) -> Raw | None:
         raise ValueError((f"image {image[0].decode(errors='replace')}: " if image else "") + str(error)) from None
 
 
-def parse_line(line: bytes) -> Raw | None:
+def parse_line(line: bytes) -> Regions | None:
     """None for a blank line or a header. The last cell, nearly all of the line, is never copied."""
     end = len(line)
     while end and line[end - 1] in b' \t\r\n"':
@@ -61,7 +63,7 @@ def parse_line(line: bytes) -> Raw | None:
         raise ValueError("the image id is empty")
     width, height, count = map(int, numbers)
     boxes = _array(memoryview(named["boxes"]), count, "boxes")
-    return Raw(cells[0].decode(), _array(memoryview(line)[last:end], count, "features"), boxes, (width, height))
+    return as_regions(cells[0].decode(), _array(memoryview(line)[last:end], count, "features"), boxes, (width, height))
 
 
 def _array(cell: memoryview, rows: int, name: str) -> np.ndarray:

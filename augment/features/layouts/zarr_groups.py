@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from unprior.augment.features.layouts.base import Layout, Raw, Slot
+from unprior.augment.features.joining import as_regions
+from unprior.augment.features.layouts.base import Layout, Slot
+from unprior.store.features import Regions
 from unprior.userio import limits
 from unprior.userio.archives import Member, is_hidden
 from unprior.userio.errors import UserError
@@ -88,7 +90,9 @@ class ZarrGroups(Layout):
         for name in self._names:
             yield Slot(str(self.path / name), _USUAL_BYTES, partial(self._load, name, sizes))
 
-    def _load(self, name: str, sizes: dict[str, tuple[str, str]]) -> Raw:
+    def _load(self, name: str, sizes: dict[str, tuple[str, str]]) -> Regions:
         if self._sizes and name not in sizes:
             raise ValueError(f"{self._sizes} has no column for this image")
-        return Raw(name, _read(self.path / name), _read(self._boxes / name) if self._boxes else None, sizes.get(name))
+        return as_regions(
+            name, _read(self.path / name), _read(self._boxes / name) if self._boxes else None, sizes.get(name)
+        )

@@ -1,0 +1,65 @@
+"""The `photos` artifact, which says what photos a dataset has, and this machine's memory of where they are."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from unprior.store.artifacts import Artifact, Statistics
+from unprior.store.images import ImageId, find_image, match_images
+from unprior.store.questions import Questions
+from unprior.store.tables import read_table, texts, write_table
+from unprior.userio.files import digest, write_bytes
+
+if TYPE_CHECKING:
+    from unprior.store.store import Store
+
+
+def write_photos(folder: Path, photos: Mapping[ImageId, tuple[str, str]]) -> Statistics:
+    """Write each photo's id, SHA-256 and file name."""
+    checksums, names = zip(*photos.values(), strict=True)
+    ids = [image.id for image in photos]
+    write_table(folder, {"id": texts(ids), "sha256": texts(checksums), "name": texts(names)})
+    bare = sum(image.bare for image in photos)
+    return {"photos": len(ids), "copies": len(ids) - len(set(checksums)), "bare_ids": bare}
+
+
+class PhotoList(NamedTuple):
+    """A dataset's photos, sorted by id."""
+
+    ids: list[str]
+    checksums: list[str]
+    bare: int = 0
+    """How many of the ids are bare numbers."""
+
+    @classmethod
+    def read(cls, artifact: Artifact) -> Self:
+        table = read_table(artifact.path, "id", "sha256")
+        return cls(table["id"].tolist(), table["sha256"].tolist(), artifact.statistics.get("bare_ids", 0))
+
+    def checksums_for(self, questions: Questions) -> np.ndarray:
+        """Return the SHA-256 of each question's photo, or "" where it has none."""
+        return texts([*self.checksums, ""])[match_images(questions, self.ids, self.bare)]
+
+    def checksum_of(self, name: str) -> str:
+        return [*self.checksums, ""][find_image(name, self.ids, self.bare)]
+
+
+def _note(store: "Store", checksum: str) -> Path:
+    return store.root / ".photos" / digest(checksum)
+
+
+def remember_source(store: "Store", checksum: str, path: Path) -> None:
+    """Note where the folder or file of photos with that checksum is. It is never shared: a path is this machine's."""
+    with suppress(OSError):  # a read-only store
+        if recall_source(store, checksum) != path.absolute():
+            write_bytes(_note(store, checksum), bytes(path.absolute()))
+
+
+def recall_source(store: "Store", checksum: str) -> Path | None:
+    """Return where the photos with that checksum last were, which they may since have left."""
+    note = _note(store, checksum)
+    return Path(os.fsdecode(note.read_bytes())) if note.is_file() else None
