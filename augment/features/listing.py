@@ -1,24 +1,44 @@
 """The `photos` stage: which photos a recipe names, by id and checksum."""
 
+import dataclasses
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from unprior.augment.features.photos import Photo, checksum_of, find_photos
 from unprior.augment.features.settings import FeatureSettings
+from unprior.augment.recipe import Recipe
 from unprior.augment.saved_datasets import holds_tables
 from unprior.augment.stage import Inputs, Stage
+from unprior.readers.pictures import holds_pictures
 from unprior.store import stage_names
 from unprior.store.artifacts import Record, Statistics
 from unprior.store.images import ImageId, is_photo
 from unprior.store.photos import remember_source, write_photos
+from unprior.store.questions import SPLITS
 from unprior.userio.archives import Member
 from unprior.userio.arrow import is_shard
 from unprior.userio.errors import UserError
 from unprior.userio.settings import Files, SourceFile, Table, parse_settings, source_files
+
+
+def with_own_pictures(recipe: Recipe) -> Recipe:
+    """Give a recipe that names an encoder, but nothing to encode, the pictures that its files of questions hold."""
+    features, questions = recipe.table(stage_names.FEATURES), recipe.table(stage_names.QUESTIONS)
+    if recipe.has_features or "encoder" not in features:
+        return recipe
+    try:
+        sides = msgspec.convert([questions.get(side, ()) for side in (*SPLITS, "extra")], list[Files])
+    except msgspec.ValidationError:  # which the questions' own stage explains
+        return recipe
+    names = [file.path for files in sides for file in source_files(files)]
+    local = [name for name in dict.fromkeys(names) if not recipe.url(name) and recipe.locate(name).exists()]
+    photos = [name for name in local if holds_tables(recipe.locate(name)) and holds_pictures(recipe.locate(name))]
+    return dataclasses.replace(recipe, tables=recipe.tables | {stage_names.FEATURES: features | {"photos": photos}})
 
 
 class ReadsPhotos(Stage):

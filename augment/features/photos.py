@@ -50,7 +50,7 @@ def list_photos(path: Path, cache: Path | None = None) -> dict[str, Member]:
     elif path.suffix.lower() == ".zip":
         photos = {str(member.inner): member for member in members(path, r"\.\w+$") if is_photo(str(member.inner))}
     else:
-        raise UserError(f"{path}: photos come in a folder, a zip or a Parquet file.")
+        raise UserError(f"{path}: photos come in a folder, a zip, or a file of questions that holds them.")
     if not photos:
         raise UserError(f"{path} holds no photos ({', '.join(PHOTO_SUFFIXES)}).")
     # A phone exports IMG_1.HEIC with a copy that older programs read.
