@@ -1,6 +1,7 @@
 """The `photos` artifact, which says what photos a dataset has, and this machine's memory of where they are."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from unprior.store.artifacts import Artifact, Statistics
+from unprior.store import stage_names
+from unprior.store.artifacts import Artifact, Record, Statistics
+from unprior.store.features import Features
 from unprior.store.images import ImageId, find_image, match_images
 from unprior.store.questions import Questions
 from unprior.store.tables import read_table, texts, write_table
@@ -45,7 +48,25 @@ class PhotoList(NamedTuple):
         return texts([*self.checksums, ""])[match_images(questions, self.ids, self.bare)]
 
     def checksum_of(self, name: str) -> str:
-        return [*self.checksums, ""][find_image(name, self.ids, self.bare)]
+        row = bisect_left(self.ids, name)
+        if self.ids[row : row + 1] != [name]:
+            row = find_image(name, self.ids, self.bare)
+        return self.checksums[row] if row >= 0 else ""
+
+
+NO_PHOTOS = PhotoList([], [])
+
+
+def photo_list(store: "Store", stages: Mapping[str, Record]) -> PhotoList:
+    """Read which photos those stages were built from. Where the store does not tell, the list is empty."""
+    if stage_names.PHOTOS in stages and store.has(stages[stage_names.PHOTOS]):
+        return PhotoList.read(store.open(stages[stage_names.PHOTOS]))
+    record = stages.get(stage_names.FEATURES)
+    if record and "photos" in record.origin.settings and store.has(record):
+        features = Features(store.open(record))
+        checksums = features.checksums()
+        return PhotoList(list(checksums), list(checksums.values()), features.bare)
+    return NO_PHOTOS
 
 
 def _note(store: "Store", checksum: str) -> Path:

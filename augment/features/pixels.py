@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from unprior.augment.features.photos import check_photos, checksum_of, find_photos, open_photo
 from unprior.store import stage_names
 from unprior.store.artifacts import Record
-from unprior.store.features import Features
 from unprior.store.images import find_image, match_images
-from unprior.store.photos import PhotoList, recall_source
+from unprior.store.photos import NO_PHOTOS, PhotoList, photo_list, recall_source
 from unprior.store.questions import Questions
 from unprior.store.store import Store
 from unprior.userio.archives import Member
@@ -20,8 +19,6 @@ from unprior.userio.settings import SourceFile
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_NOTHING_EXPECTED = PhotoList([], [])
-
 
 class PhotoIndex:
     """The photos in some folders and zips, by the names that questions give them."""
@@ -30,7 +27,7 @@ class PhotoIndex:
         self,
         folders: Sequence[Path | SourceFile],
         cache: Path | None = None,
-        expected: PhotoList = _NOTHING_EXPECTED,
+        expected: PhotoList = NO_PHOTOS,
         trusts_names: bool = True,
     ) -> None:
         """A photo that was renamed is found by its `expected` checksum. Without `trusts_names`, each must have it."""
@@ -74,18 +71,6 @@ class PhotoIndex:
         is_settled = row >= 0 and self._trusts_names
         member = self._member(row, "" if is_settled else self._expected.checksum_of(name))
         return open_photo(member) if member else None
-
-
-def photo_list(store: Store, stages: Mapping[str, Record]) -> PhotoList:
-    """Read which photos those stages were built from. Where the store does not tell, the list is empty."""
-    if stage_names.PHOTOS in stages and store.has(stages[stage_names.PHOTOS]):
-        return PhotoList.read(store.open(stages[stage_names.PHOTOS]))
-    record = stages.get(stage_names.FEATURES)
-    if record and "photos" in record.origin.settings and store.has(record):
-        features = Features(store.open(record))
-        checksums = features.checksums()
-        return PhotoList(list(checksums), list(checksums.values()), features.bare)
-    return _NOTHING_EXPECTED
 
 
 def photos_of(store: Store, stages: Mapping[str, Record], folders: Sequence[Path] = ()) -> PhotoIndex | None:
