@@ -18,6 +18,7 @@ QUESTION_TYPES = frozenset(
     "what time|what type of|where are the|where is the|which|who is|why|why is the".split("|")
 )
 _LONGEST_TYPE = max(len(name.split()) for name in QUESTION_TYPES)
+_TYPE = re.compile(f"({'|'.join(sorted(QUESTION_TYPES, key=len, reverse=True))}) ")
 
 
 def words(question: str) -> list[str]:
@@ -33,6 +34,6 @@ def tokenise(question: str, length: int | None = MAX_TOKENS) -> list[str]:
 
 def question_type(question: str) -> str:
     """The longest of VQA v2's types that begins the question. As there, "what's" is not "what"."""
-    start = " ".join(words(question)).replace(" 's", "'s").split()[:_LONGEST_TYPE]
-    prefixes = (" ".join(start[:length]) for length in range(len(start), 0, -1))
-    return next((prefix for prefix in prefixes if prefix in QUESTION_TYPES), NO_TYPE)
+    start = " ".join(words(question)[: _LONGEST_TYPE + 1]).replace(" 's", "'s") + " "
+    match = _TYPE.match(start)
+    return match[1] if match else NO_TYPE

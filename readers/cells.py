@@ -19,6 +19,7 @@ UNLISTED = "(unlisted answer)"
 _ANNOTATORS = 10
 _SCORE_OF_A_VOTE, _FULL_SCORE, _VOTES_FOR_FULL = 0.3, 0.95, 4
 _FLAGS = {"": None, "true": True, "1": True, "false": False, "0": False}
+_BRACKETED = re.compile(r"\s*(?:\[.*\]|\{.*\})\s*\Z", re.DOTALL)
 _NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0+)?")
 _QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=['"{]))?""")
 
@@ -46,9 +47,9 @@ def as_flag(value: object, field: str) -> bool | None:
 
 def spelt(value: object) -> object:
     """The list or the table that a cell spells, as JSON, Python or NumPy do; else the cell."""
-    text = value.strip() if isinstance(value, str) else ""
-    if text[:1] + text[-1:] not in ("[]", "{}"):
+    if not isinstance(value, str) or not _BRACKETED.match(value):
         return value
+    text = value.strip()
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(text)
     # NumPy puts no comma between texts, and Python would join them into one.
@@ -81,6 +82,16 @@ def as_question_id(text: str) -> int | None:
     if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", text):
         raise ValueError(f"a spreadsheet has rounded the question id to {text}; format that column as text")
     return hashed_id(text) if text else None
+
+
+def as_id(value: object, is_typed: bool) -> tuple[int | None, str]:
+    """An id as a number, and as it was written if that was text. In a sheet, which has no types, "7" is a number."""
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value, ""
+    text = as_text(value, "question id")
+    number = as_question_id(text)
+    is_text = (is_typed and isinstance(value, str)) or text.partition(".")[0] != str(number)
+    return number, text if is_text else ""
 
 
 def _from_scores(scores: Mapping[Any, Any]) -> list[str]:

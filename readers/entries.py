@@ -8,14 +8,14 @@ from typing import Any
 
 from unprior.eval.metrics.anls import AnlsScorer
 from unprior.eval.official import Annotation
-from unprior.readers.cells import as_answers, as_flag, as_question_id, as_reply, as_text
+from unprior.readers.cells import as_answers, as_flag, as_id, as_reply, as_text
 from unprior.readers.columns import user_columns
 from unprior.readers.entry import NO_LABEL, NO_PICTURE, Entry
 from unprior.readers.fields import LEFT_OUT, LOOSE_ID, METRIC, PLAIN, POSITION
 from unprior.readers.indexed import Indexed
 from unprior.readers.layouts import flatten
-from unprior.readers.options import READINGS, Unsettled, options_in_columns, options_inside, settle
 from unprior.readers.pictures import pictures_of
+from unprior.readers.true_options import Unsettled, settle, with_options
 from unprior.store.images import image_id
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
@@ -24,21 +24,15 @@ from unprior.userio.records import JsonRecords
 from unprior.userio.tables import is_filled, read_records, tables_in
 
 _TYPED = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow")
+_USUAL_FIELDS = frozenset({"question_id", "question", "image", "answer", "answers", "prediction", "coco_split"})
 _image_id = lru_cache(maxsize=1 << 12)(image_id)
 
 
-def _identify(value: object, is_typed: bool) -> tuple[int | None, str]:
-    """An id as a number, and as it was written if that was text."""
-    text = as_text(value, "question id")
-    number = as_question_id(text)
-    is_text = (is_typed and isinstance(value, str)) or text.partition(".")[0] != str(number)
-    return number, text if is_text else ""
-
-
-def _given_answers(fields: Mapping[str, Any], keeps_spaces: bool) -> tuple[str, tuple[str, ...]]:
+def _given_answers(fields: Mapping[str, Any]) -> tuple[str, tuple[str, ...]]:
     """The one answer that a row names, and all that it lists."""
     if "prediction" in fields:
         return as_reply(fields["prediction"]), ()
+    keeps_spaces = fields.get(METRIC) == AnlsScorer.name
     listed = as_answers(fields.get("answer"), keeps_spaces)
     answers = as_answers(fields["answers"], keeps_spaces) if "answers" in fields else ()
     if answers is None and as_text(fields["answers"], "answers"):
@@ -48,6 +42,20 @@ def _given_answers(fields: Mapping[str, Any], keeps_spaces: bool) -> tuple[str, 
         )
     answer = sys.intern(as_text(fields.get("answer"), "answer")) if listed is None else ""
     return answer, answers or listed or ((answer,) if answer else ())
+
+
+def _take_rarer_fields(entry: Entry, fields: Mapping[str, Any]) -> None:
+    def text(field: str) -> str:
+        return sys.intern(as_text(fields.get(field), field))
+
+    is_simple = as_flag(fields.get("issimple"), "issimple")
+    entry.simple = -1 if is_simple is None else int(is_simple)
+    entry.question_type, entry.answer_type = text("question_type"), text("answer_type")
+    entry.has_loose_id = LOOSE_ID in fields
+    entry.position = int(text(POSITION)) if text(POSITION) else None
+    entry.metric, entry.left_out = text(METRIC), entry.left_out or text(LEFT_OUT)
+    entry.split = sys.intern(str(fields.get("split") or ""))
+    entry.plain = {name: field.convert(fields[name], name) for name, field in PLAIN.items() if name in fields} or None
 
 
 class _Reader:
@@ -108,7 +116,7 @@ class _Reader:
             return sys.intern(value if isinstance(value, str) else as_text(value, "answer"))
 
         image = "" if annotation.image_id is None else str(annotation.image_id)
-        question_id, written = _identify(annotation.question_id, is_typed=True)
+        question_id, written = as_id(annotation.question_id, is_typed=True)
         return Entry(
             file=self._member,
             place=place,
@@ -135,80 +143,48 @@ class _Reader:
                 self._entries.append(entry)
 
     def _entry(self, fields: Mapping[str, Any], place: str, number: int) -> Entry:
-        def text(field: str) -> str:
-            return sys.intern(as_text(fields[field], field)) if field in fields else ""
-
         pictures = pictures_of(fields)
         image = sys.intern(pictures[0].name) if pictures else ""
-        question_id, written = _identify(fields.get("question_id", fields.get(LOOSE_ID)), self._is_typed)
-        answer, answers = _given_answers(fields, keeps_spaces=fields.get(METRIC) == AnlsScorer.name)
-        is_simple = as_flag(fields["issimple"], "issimple") if "issimple" in fields else None
+        question_id, written = as_id(fields.get("question_id", fields.get(LOOSE_ID)), self._is_typed)
+        answer, answers = _given_answers(fields)
         entry = Entry(
             file=self._member,
             place=place,
             record=number,
             question_id=question_id,
             source_id=written,
-            has_loose_id=LOOSE_ID in fields,
-            position=int(text(POSITION)) if text(POSITION) else None,
-            question=text("question"),
+            question=sys.intern(as_text(fields.get("question"), "question")),
             image=image,
             image_id=_image_id(image, self._source or ("coco" if fields.get("coco_split") else None)),
             pictures=len(pictures),
             answer=answer,
             answers=answers,
-            question_type=text("question_type"),
-            answer_type=text("answer_type"),
-            simple=-1 if is_simple is None else int(is_simple),
-            metric=text(METRIC),
-            split=fields["split"] if isinstance(fields.get("split"), str) else "",
-            left_out=NO_LABEL if fields.get("answer") in ({}, "{}") else text(LEFT_OUT),
-            plain={name: field.convert(fields[name], name) for name, field in PLAIN.items() if name in fields} or None,
+            left_out=NO_LABEL if not answers and fields.get("answer") in ({}, "{}") else "",
         )
-        if not entry.left_out:
-            if not entry.question and "question" in self._columns.required:
-                raise ValueError("the question is empty")
-            if "prediction" not in fields:
-                self._note_options(entry, fields)
-                if not image and "image" in fields:
-                    self._without_picture.append(entry)
-        if "index" in fields or "g_index" in fields:
-            self._indexed.add(entry, fields, holds_picture=bool(pictures and pictures[0].content))
-        if question_id is None and ("index" in fields or "id" in fields):
-            self._other_ids.append((entry, fields.get("index", fields.get("id"))))
+        if not _USUAL_FIELDS.issuperset(fields):
+            _take_rarer_fields(entry, fields)
+            if "index" in fields or "g_index" in fields:
+                self._indexed.add(entry, fields, holds_picture=bool(pictures and pictures[0].content))
+            if question_id is None and ("index" in fields or "id" in fields):
+                self._other_ids.append((entry, fields.get("index", fields.get("id"))))
+        if entry.left_out or "prediction" in fields:
+            return entry
+        if not entry.question and "question" in self._columns.required:
+            raise ValueError("the question is empty")
+        if not image and "image" in fields:
+            self._without_picture.append(entry)
+        may_have_options = "options" in fields or "A" in fields or "\n" in (entry.question or "")
+        if may_have_options and self._columns.renamed.get("options") != "":
+            self._unsettled += with_options(entry, fields)
         return entry
-
-    def _note_options(self, entry: Entry, fields: Mapping[str, Any]) -> None:
-        options = options_in_columns(fields) if "options" in fields or "A" in fields else ()
-        inside = None
-        if not options and "\n" in (entry.question or "") and self._columns.renamed.get("options") != "":
-            inside = options_inside(entry.question or "")
-        entry.options = inside.options if inside else options
-        if not entry.options:
-            return
-        truth, readings = entry.majority(), tuple(READINGS)
-        if "answer_index" in fields:
-            truth, readings = as_text(fields["answer_index"], "answer's index"), ("index",)
-        elif "answer_text" in fields:
-            truth, readings = as_text(fields["answer_text"], "answer"), ("text",)
-        elif inside:
-            readings = ("label", "text")
-        elif isinstance(fields.get("answer"), int) and _are_texts(fields.get("options")):
-            readings = ("index",)
-        self._unsettled.append(Unsettled(entry, truth, readings, inside))
 
     def _take_other_ids(self) -> None:
         for entry, value in self._other_ids:
             try:
-                entry.question_id, entry.source_id = _identify(value, self._is_typed)
+                entry.question_id, entry.source_id = as_id(value, self._is_typed)
             except ValueError as error:
                 raise UserError(f"{entry.where}: {error}.") from None
             entry.has_loose_id = True
-
-
-def _are_texts(options: object) -> bool:
-    """Whether a typed file lists texts, beside which a number is an index."""
-    return isinstance(options, list) and all(isinstance(option, str) for option in options)
 
 
 def read_entries(

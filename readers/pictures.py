@@ -50,7 +50,10 @@ def _pictures(value: object) -> list[Picture]:
 
 def pictures_of(fields: Mapping[str, Any]) -> list[Picture]:
     """A row's pictures. One with no name of its own takes that of a column such as `image_id`, or else its hash."""
-    pictures = _pictures(fields.get("image")) or [Picture("")]
+    cell = fields.get("image")
+    if isinstance(cell, str) and cell.isdigit() and "second_image" not in fields:  # the usual case, on a large file
+        return [Picture(cell)]
+    pictures = _pictures(cell) or [Picture("")]
     if "second_image" in fields:
         pictures += _pictures(fields["second_image"])
     name, content = pictures[0]

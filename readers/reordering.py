@@ -6,7 +6,8 @@ from typing import Any
 
 from unprior.readers.cells import as_text, spelt
 from unprior.readers.fields import finder
-from unprior.readers.options import READINGS, options_in_columns, options_inside, true_position
+from unprior.readers.options import options_in_columns, options_inside
+from unprior.readers.true_options import READINGS, true_position
 from unprior.store.questions import LABELS
 from unprior.userio.headers import Record
 

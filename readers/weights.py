@@ -8,13 +8,9 @@ import numpy as np
 from unprior.readers.cells import as_text
 from unprior.readers.fields import FIELDS
 from unprior.readers.joins import by_id
-from unprior.readers.questions import QuestionFile
 from unprior.store.questions import Questions
 from unprior.userio.errors import UserError, examples
 from unprior.userio.tables import ColumnFinder, read_rows, tables_in
-
-WEIGHT = "unprior_weight"
-"""The column that `clean` adds. A user's own column `weight` may mean anything."""
 
 
 def _weight(value: object) -> float:
@@ -30,9 +26,7 @@ def _weight(value: object) -> float:
 
 def read_weights(path: Path, questions: Questions, encoding: str = "utf-8") -> np.ndarray:
     """Each question's weight, from a table of `question_id` and `weight`."""
-    columns = ColumnFinder.all_of(
-        {"question_id": (*FIELDS["question_id"], "index", "id"), "weight": (WEIGHT, "weight")}
-    )
+    columns = ColumnFinder.all_of({"question_id": (*FIELDS["question_id"], "index", "id"), "weight": ("weight",)})
     weights = {}
     for member in tables_in(path, encoding=encoding):
         weights |= by_id(member, read_rows(member, columns), "weight", _weight)
@@ -40,15 +34,3 @@ def read_weights(path: Path, questions: Questions, encoding: str = "utf-8") -> n
     if lacking := [name for name, number in zip(questions.ids(), numbers, strict=True) if number not in weights]:
         raise UserError(f"{path} has no weight for {len(lacking):,} of the questions: {examples(lacking)}")
     return np.array([weights[number] for number in numbers])
-
-
-def weights_in(file: QuestionFile, column: str = WEIGHT) -> np.ndarray:
-    """Each question's weight, from one of the file's columns. A conversation has a list, with one for each question."""
-    weights = []
-    for entry, cell in zip(file.entries, file.column(column).tolist(), strict=True):
-        listed = cell.split(", ")
-        try:
-            weights.append(_weight(listed[entry.turn] if entry.turn < len(listed) else cell))
-        except ValueError as error:
-            raise UserError(f"{entry.where}: {error}.") from None
-    return np.array(weights)

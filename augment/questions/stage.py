@@ -1,5 +1,6 @@
 """The `questions` stage."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +13,10 @@ from unprior.store.artifacts import Statistics
 from unprior.store.columns import Declaration
 from unprior.store.questions import SPLITS, Questions
 from unprior.userio.errors import UserError
+from unprior.userio.files import digest, read_json, write_json
 from unprior.userio.settings import SourceFile, Table
+
+_NEWER_FIELDS = ("options", "hint", "metric")
 
 
 class QuestionsStage(Stage):
@@ -32,7 +36,23 @@ class QuestionsStage(Stage):
             )
         self.sources.require([file.path for side in SPLITS for file in self.settings.files(side)])
         files = {side: [self._identify_file(file) for file in self.settings.files(side)] for side in SPLITS}
-        return {key: value for key, value in msgspec.to_builtins(self.settings).items() if key != "extra"} | files
+        identity = {key: value for key, value in msgspec.to_builtins(self.settings).items() if key != "extra"} | files
+        newer = self._newer_fields(digest([identity, self.revision, _NEWER_FIELDS]))
+        return identity | {"newer fields": newer} if newer else identity
+
+    def _newer_fields(self, key: str) -> list[str]:
+        """The fields that these files have, and that a release with this revision did not read.
+
+        Only such files get another key, so all others keep what was built. The answer is remembered.
+        """
+        path = self.store.cache / self.name / f"{key}.json"
+        with suppress(OSError, UserError):
+            return read_json(path, list[str])
+        newer: list[str] = []
+        with suppress(OSError, UserError):  # a store may be read-only, and `check` reports a broken file
+            newer = [name for name in _NEWER_FIELDS if len(getattr(self.questions, name))]
+            write_json(path, newer)
+        return newer
 
     def _identify_file(self, file: SourceFile) -> list[str | None]:
         identity = [self.sources.file(file.path) + self.recipe.inner(file.path), file.source]

@@ -74,3 +74,89 @@ def test_answers_that_merge_are_named_and_can_be_kept_apart(unprior):
     assert unprior.json("score", "r.json", "t.csv")["accuracy"] == 100
     assert "'B+' = 'B-'" in unprior.err
     assert unprior.json("score", "r.json", "t.csv", "--exact")["accuracy"] == pytest.approx(100 / 3)
+
+
+@pytest.mark.parametrize("name", ["model_output", "pred_answer", "generated_text", "predictions"])
+def test_the_truth_beside_the_predictions_is_not_scored(unprior, truth, name):
+    write_csv("r.csv", [("07", "Ann", "x"), (1, "2.0", "x")], ("question_id", "answer", name))
+    assert unprior.json("score", "r.csv", truth)["accuracy"] == 0
+    assert f"from the column {name!r}" in unprior.err
+
+
+def test_a_copy_of_the_truth_is_refused_beside_an_unknown_column(unprior, truth):
+    write_csv("r.csv", [("07", "Ann", "x"), (1, "2.0", "x")], ("question_id", "answer", "llava"))
+    assert "The others are llava" in unprior.error("score", "r.csv", truth)
+    assert unprior.json("score", "r.csv", truth, "--columns", "prediction=llava")["accuracy"] == 0
+    write_csv("r.csv", [("07", "Ann", "x"), (1, "5", "x")], ("question_id", "answer", "llava"))
+    assert unprior.json("score", "r.csv", truth)["accuracy"] == 50
+
+
+@pytest.mark.parametrize("ids", [range(10), range(100, 110)])
+@pytest.mark.parametrize("name", ["id", "index"])
+def test_a_row_counter_is_not_taken_for_an_id(unprior, ids, name):
+    rows = [(number, f"{number}.jpg", "Which?", f"w{number}") for number in ids]
+    write_csv("t.csv", rows, HEADER)
+    counted = [(count, *row[1:]) for count, row in enumerate(reversed(rows))]
+    write_csv("r.csv", counted, (name, "image", "question", "prediction"))
+    assert unprior.json("score", "r.csv", "t.csv")["accuracy"] == 100
+    assert "paired by image and text" in unprior.err
+
+
+def test_odd_replies_and_a_repeated_result_cost_only_themselves(unprior, truth):
+    for odd in ([1, 2, 3, 4], "[1, 2, 3, 4]", {"box": 1}, None):
+        right = {"question_id": "07", "response": {"answer": "Ann"}}
+        write_lines("r.jsonl", [right, {"question_id": 1, "response": odd}, right])
+        assert unprior.json("score", "r.jsonl", truth)["accuracy"] == 50
+
+
+def test_exact_answers_may_end_with_a_stop(unprior, truth):
+    write_json(Path("r.json"), {"07": "ANN.", "1": "2.0."})
+    assert unprior.json("score", "r.json", truth, "--exact")["accuracy"] == 100
+
+
+def test_a_missing_rotation_is_wrong_and_categories_are_those_of_the_first_pass(unprior):
+    rows = [
+        (1, "x", "y", "A", "p"),
+        (2, "x", "y", "B", "q"),
+        (1000001, "y", "x", "B", ""),
+        (1000002, "y", "x", "A", ""),
+    ]
+    write_csv("t.csv", rows, ("index", "A", "B", "answer", "category"))
+    write_json(Path("r.json"), {1: "A", 2: "B", 1000001: "B"})
+    metrics = unprior.json("score", "r.json", "t.csv")
+    assert (metrics["accuracy"], metrics["accuracy_by_row"], metrics["by"]) == (
+        50,
+        75,
+        {"category": {"p": 100, "q": 0}},
+    )
+    assert unprior.json("score", "r.json", "t.csv", "--metric", "choice")["accuracy"] == 75
+    write_json(Path("r.json"), {1: "A", 1000001: "B"})
+    assert "--subset" in unprior.error("score", "r.json", "t.csv")
+
+
+def test_results_for_one_split_of_a_shared_file_need_no_option(unprior):
+    problem = {"question": "Which?", "choices": ["x", "y"], "answer": 1, "image": "image.png", "split": "test"}
+    write_json(Path("p.json"), {1: problem | {"split": "train"}, 2: problem, 3: problem | {"image": None}})
+    metrics = unprior.json("score", write_json(Path("r.json"), {2: "B", 3: "A"}), "p.json")
+    assert (metrics["accuracy"], metrics["questions"], metrics["left_out"]) == (100, 1, 1)
+
+
+def test_replies_without_labels_are_direct_answers(unprior):
+    crowd = {"choices": ["tin", "wood"], "correct_choice_idx": 1, "direct_answers": ["oak"] * 2 + ["wood"] * 8}
+    write_json(Path("t.json"), [crowd | {"question_id": name, "question": "Of what?"} for name in "pq"])
+    for replies, metric, accuracy in ((["oak", "wood"], "direct", 250 / 3), (["A", "wood"], "choice", 50)):
+        metrics = unprior.json("score", write_json(Path("r.json"), dict(zip("pq", replies, strict=True))), "t.json")
+        assert (metrics["metric"], metrics["accuracy"]) == (metric, pytest.approx(accuracy))
+
+
+def test_weights_and_any_column_of_either_file(unprior, truth):
+    write_csv("r.csv", [("07", "Ann", "short"), (1, "x", "long")], ("question_id", "prediction", "Prompt Style"))
+    write_csv("w.csv", [(1, 0.5), ("07", 1.5)], ("question_id", "weight"))
+    metrics = unprior.json("score", "r.csv", truth, "--weights", "w.csv", "--by", "prompt_style", "image")
+    assert (metrics["accuracy"], metrics["accuracy_unweighted"]) == (75, 50)
+    assert metrics["by"] == {"prompt_style": {"long": 0, "short": 100}, "image": {"a.jpg": 100, "b.jpg": 0}}
+    assert "Did you mean 'image'" in unprior.error("score", "r.csv", truth, "--by", "imag")
+    write_csv("w.csv", [(1, 0.5)], ("question_id", "weight"))
+    assert "no weight for 1 of the questions: 07" in unprior.error("score", "r.csv", truth, "--weights", "w.csv")
+    unprior.ok("score", "r.csv", truth)
+    assert "accuracy" in unprior.out and "min3" not in unprior.out

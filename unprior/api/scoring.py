@@ -16,9 +16,9 @@ from unprior.eval.vqa import VqaScorer
 from unprior.readers.answered import answered
 from unprior.readers.columns import column_named, name_among
 from unprior.readers.counts import MAX_COUNT
-from unprior.readers.questions import QuestionFile, read_file
+from unprior.readers.questions import read_file
 from unprior.readers.results import CHOICE_COLUMN, DIRECT_COLUMN, read_predictions
-from unprior.readers.weights import WEIGHT, read_weights, weights_in
+from unprior.readers.weights import read_weights
 from unprior.store.questions import Questions
 from unprior.store.stage_names import QUESTIONS, SPLIT
 from unprior.store.store import Store
@@ -26,7 +26,6 @@ from unprior.userio.errors import UserError, suggest
 from unprior.userio.progress import say
 
 _USUAL_COLUMN, _MOST_USUAL_GROUPS = "category", 40
-_NO_WEIGHTS = "none"
 
 
 def _of_dataset(store: Store, name: str, split: str) -> tuple[Questions, str]:
@@ -42,20 +41,13 @@ def _of_dataset(store: Store, name: str, split: str) -> tuple[Questions, str]:
     return questions, dataset.task
 
 
-def _weigh(scorer: Scorer, rows: np.ndarray, file: QuestionFile | None, weights: str | Path | None) -> bool:
-    """Give the scorer the weights of that table or column, or else those of `clean`. Return whether there are any."""
-    if weights is None and file and name_among(WEIGHT, file.columns):
-        weights = WEIGHT
-    if weights is None or str(weights) == _NO_WEIGHTS:
-        return False
-    if file and not Path(weights).is_file() and not Path(weights).suffix:
-        scorer.weights = scorer.weights * weights_in(file, str(weights))[rows]
-    else:
-        scorer.weights = scorer.weights * read_weights(Path(weights), scorer.questions)
+def _weigh(scorer: Scorer, replies: Sequence[str], weights: Path) -> Metrics:
+    """Give the scorer a table's weights, and return the accuracy without them."""
+    unweighted = scorer.mean(scorer.scores(replies))
+    scorer.weights = scorer.weights * read_weights(weights, scorer.questions)
     if not scorer.weights.any():
-        raise UserError("Every question that is scored has the weight 0.")
-    say(f"Each question counts by its weight in {weights}. With --weights none, all count alike.")
-    return True
+        raise UserError(f"Every question that is scored has the weight 0 in {weights}.")
+    return {"accuracy_unweighted": unweighted}
 
 
 def _with_case(scorer: Scorer, replies: Sequence[str], normalise: bool) -> Metrics:
@@ -152,9 +144,8 @@ def score(
     scorer = scorer_for(asked, task, metric, normalise)
     named = " and ".join(map(repr, sorted(read)))
     say(f"Reading the predictions from the column {named}, paired by {paired.paired_by}.")
-    unweighted = {"accuracy_unweighted": scorer.mean(scorer.scores(replies))}
-    is_weighted = _weigh(scorer, paired.rows, file, weights)
-    metrics = _figures(scorer, replies, normalise) | (unweighted if is_weighted else {})
+    unweighted = _weigh(scorer, replies, Path(weights)) if weights else {}
+    metrics = _figures(scorer, replies, normalise) | unweighted
     if has_both_tasks and isinstance(scorer, ChoiceScorer):
         direct = _figures(DirectScorer(asked), direct_answers(), normalise)
         metrics |= {CHOICE_COLUMN: metrics["accuracy"], DIRECT_COLUMN: direct["accuracy"]}

@@ -26,7 +26,7 @@ def score(
     *,
     metric: Metric | None = None,
     by: Annotated[list[str] | None, Parameter(consume_multiple=True, negative=())] = None,
-    weights: str | None = None,
+    weights: Path | None = None,
     split: Split = "test",
     subset: bool = False,
     ignore_extra: bool = False,
@@ -53,7 +53,7 @@ def score(
     by
         Columns of either file by which to break the score down; by default, category.
     weights
-        A column of the annotations, a table of question_id and weight, or none. By default, what `clean` wrote.
+        A table of question_id and weight, as `clean --weights` writes it.
     split
         Of that dataset.
     subset
