@@ -92,6 +92,9 @@ class Stage:
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         raise NotImplementedError
 
+    def conclude(self, records: Mapping[str, Record]) -> None:
+        """Do what follows an `augment` that was no dry run, whether the stage was built or found."""
+
     def corpus(self, inputs: Inputs) -> Corpus:
         corpus = Corpus(inputs, self.recipe.skip_missing)
         return corpus.with_samples() if self.reads_samples else corpus

@@ -90,6 +90,7 @@ def augment(
             plan.survey(yes=yes)
             if plan.pending:
                 _run(plan, dask, is_whole=not (stage or models))
+            plan.conclude()
             plan.adopt_others()
             dataset = plan.dataset()
             warn_of_moves(store, plan.earlier, dataset)

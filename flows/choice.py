@@ -26,6 +26,8 @@ def training_config(recipe: Recipe, stages: Mapping[str, Stage], model: str | No
 
 def _read_by(model: str, recipe: Recipe, stages: Mapping[str, Stage]) -> list[str]:
     names = [*training_config(recipe, stages, model).stages(), *sample_stages(stages)]
+    if stages[stage_names.PHOTOS].is_wanted():
+        names.append(stage_names.PHOTOS)
     if recipe.skip_missing:
         names.append(stage_names.FEATURES)
     if recipe.trains:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from unprior.augment.declared import OwnStage
+from unprior.augment.features.listing import PhotosStage
 from unprior.augment.features.stage import FeaturesStage
 from unprior.augment.paraphrases.stage import ParaphrasesStage
 from unprior.augment.paraphrases.translations import TranslationsStage
@@ -24,6 +25,7 @@ from unprior.userio.errors import UserError
 GRAPHS: dict[str, tuple[type[Stage], ...]] = {
     "vqa": (
         QuestionsStage,
+        PhotosStage,
         SplitStage,
         FeaturesStage,
         ExtraStage,
@@ -37,6 +39,7 @@ GRAPHS: dict[str, tuple[type[Stage], ...]] = {
     ),
     "count": (
         CountQuestionsStage,
+        PhotosStage,
         CountSplitStage,
         FeaturesStage,
         ExtraStage,

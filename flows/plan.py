@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from unprior.augment.features.listing import with_own_pictures
 from unprior.augment.features.stage import FeaturesStage
 from unprior.augment.questions.stage import QuestionsStage
 from unprior.augment.shards import Runner, run_here
@@ -47,7 +48,7 @@ class Plan:
         self, recipe: Recipe, store: Store, stage: Names = None, force: bool = False, models: Names = None
     ) -> None:
         """Plan the stages named and those that the `models` read, or else all. `force` runs the named, or else all."""
-        recipe = replace(recipe, downloads=store.cache / "downloads")
+        recipe = with_own_pictures(replace(recipe, downloads=store.cache / "downloads"))
         self.recipe, self.store = recipe, store
         self.earlier = store.find_dataset(recipe.name)
         self._checksums = SourceChecksums(store.cache)
@@ -171,6 +172,10 @@ class Plan:
             self.built.add(name)
         if name == FEATURES:
             self._check_coverage()
+
+    def conclude(self) -> None:
+        for name in self.needed:
+            self.stages[name].conclude(self.records)
 
     def adopt_others(self) -> None:
         """Also name the stages that were not asked for, where the store has them from the current inputs.

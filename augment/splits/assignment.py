@@ -25,6 +25,9 @@ from unprior.userio.progress import progress, say
 from unprior.userio.settings import FilePath, Seed, Settings, Share
 
 _KEPT_OF_A_RARE_COUNT = 10
+_HASHES = 16**16
+_IMAGES_FOR_TEST = 0.2
+_REGROUPED_FOR_TEST = 1 / 3
 
 
 class SplitSettings(Settings, frozen=True):
@@ -46,9 +49,11 @@ class SplitSettings(Settings, frozen=True):
     """A file of question ids. Test questions that it lacks are dropped."""
     without: tuple[FilePath, ...] = ()
     """Such files, whose test questions are dropped."""
-    draw: Literal["stable", "ranked"] | None = None
-    """`stable` gives an image its side by its id alone, so the shares are met only nearly. `ranked` meets them
-    exactly, and moves some images when others come. The default is `stable`.
+    draw: Literal["content", "stable", "ranked"] | None = None
+    """`content` gives an image its side by its photo's bytes alone, and `stable` by its id alone, so the shares are
+    met only nearly. `ranked` meets them exactly, and moves some images when others come.
+
+    The default is `content` where the recipe has photos, and else `stable`.
     """
     cuts: dict[Literal["test", "val"], str] | None = None
     """An image is drawn if its hash is at most this, in place of the share."""
@@ -72,16 +77,20 @@ def _hashes(image_ids: np.ndarray, seed: int, side: str) -> dict[str, str]:
 
 
 def _on_drawn_images(image_ids: np.ndarray, share: float, settings: SplitSettings, side: Any) -> np.ndarray:
-    """Whether each question is on one of a drawn share of the images: at least one image, and never all."""
+    """Tell whether each question is on one of a drawn share of the images: at least one image, and never all."""
     hashes = _hashes(image_ids, settings.seed, side)
-    cut = (settings.cuts or {}).get(side, f"{int(share * 16**16):016x}")
-    count = sum(one <= cut for one in hashes.values()) if settings.draw == "stable" else round(share * len(hashes))
-    drawn = set(sorted(hashes, key=hashes.__getitem__)[: min(max(count, share > 0), len(hashes) - 1)])
+    if settings.draw in ("content", "stable"):
+        cut = (settings.cuts or {}).get(side, f"{int(share * _HASHES):016x}")
+        count = sum(value <= cut for value in hashes.values())
+    else:
+        count = round(share * len(hashes))
+    fewest = 1 if share else 0
+    drawn = set(sorted(hashes, key=hashes.__getitem__)[: min(max(count, fewest), len(hashes) - 1)])
     return np.array([image in drawn for image in image_ids.tolist()], dtype=bool)
 
 
 def ranked_cuts(questions: Questions, split: np.ndarray, settings: SplitSettings) -> dict[Any, str]:
-    """The cuts at which a stable draw gives the sides that a ranked one gave."""
+    """Find the cuts at which a stable draw gives the sides that a ranked one gave."""
     pooled = questions.take(np.flatnonzero(questions.side != "val"))
     in_test = random(pooled, msgspec.structs.replace(settings, draw="ranked")) == "test"
     drawn = {"test": pooled.image_id[in_test], "val": questions.image_id[split == "val"]}
@@ -94,7 +103,8 @@ def _sides(in_test: np.ndarray) -> np.ndarray:
 
 def _regrouped(conditions: Sequence[str], questions: Questions, settings: SplitSettings) -> np.ndarray:
     groups = list(zip(conditions, map(normaliser(questions), questions.answer.tolist()), strict=True))
-    test = choose_test_groups(Counter(groups), 1 / 3 if settings.test is None else settings.test, settings.seed)
+    share = _REGROUPED_FOR_TEST if settings.test is None else settings.test
+    test = choose_test_groups(Counter(groups), share, settings.seed)
     return _sides(np.array([group in test for group in groups]))
 
 
@@ -107,7 +117,7 @@ def given(questions: Questions, settings: SplitSettings) -> np.ndarray:
 
 
 def random(questions: Questions, settings: SplitSettings) -> np.ndarray:
-    share = 0.2 if settings.test is None else settings.test
+    share = _IMAGES_FOR_TEST if settings.test is None else settings.test
     return _sides(_on_drawn_images(questions.image_id, share, settings, "test"))
 
 
@@ -127,7 +137,9 @@ def _thinned(questions: Questions, settings: CountSplitSettings, rare_in_train: 
     for row in np.flatnonzero((counts % 2 == rare_in_train) == (split == "train")).tolist():
         groups[counts[row], questions.simple[row] if split[row] == "test" else None].append(row)
     for rows in groups.values():
-        kept = int(Fraction(str(settings.keep)) * len(rows)) or _KEPT_OF_A_RARE_COUNT * (settings.keep > 0)
+        kept = int(Fraction(str(settings.keep)) * len(rows))
+        if settings.keep and not kept:
+            kept = _KEPT_OF_A_RARE_COUNT
         split[sorted(rows, key=lambda row: digest([settings.seed, "keep", ids[row]]))[kept:]] = DROPPED
     return split
 
@@ -159,7 +171,8 @@ SCHEMES: dict[str, Callable[[Questions, Any], np.ndarray]] = {
 
 
 def _with_listed_test(questions: Questions, test_ids: set[int]) -> Questions:
-    if unknown := sorted(test_ids - set(questions.question_id.tolist())):
+    unknown = sorted(test_ids - set(questions.question_id.tolist()))
+    if unknown:
         raise UserError(
             f"{len(unknown):,} of the {len(test_ids):,} ids of split.test_ids are not among the questions: "
             f"{examples(unknown)}\nVQA-CP needs the questions of both train2014 and val2014."
@@ -171,7 +184,7 @@ def _with_listed_test(questions: Questions, test_ids: set[int]) -> Questions:
 
 
 def assign(questions: Questions, settings: SplitSettings, test_ids: set[int] | None = None) -> np.ndarray:
-    """The split of each question. `test_ids` are those in the file that the settings name."""
+    """Give each question its side. `test_ids` are those in the file that the settings name."""
     if test_ids:
         questions = _with_listed_test(questions, test_ids)
     elif (questions.side == "test").all():  # a dataset to evaluate on
@@ -208,15 +221,16 @@ def build_split(
             columns["concept"] = texts([concept(text) for text in questions.question.tolist()])
             statistics["histograms"] = histograms(questions, split, columns["concept"])
         write_table(out, columns)
-    if repeated := overlap(*(questions.take(np.flatnonzero(split == side)) for side in ("train", "test"))).questions:
+    repeated = overlap(*(questions.take(np.flatnonzero(split == side)) for side in ("train", "test"))).questions
+    if repeated:
         say(
             f"Warning: {repeated:,} of the {statistics['test']:,} test questions are in train too, with the same image."
         )
     if settings.scheme in _NOTES and statistics["train"]:
         statistics["note"] = f"This {settings.scheme} split is {_NOTES[settings.scheme]}."
-    if settings.claims and (
-        note := disclaimer(settings.claims, statistics, settings.expect, settings.scheme in (None, "given"))
-    ):
+    is_given = settings.scheme in (None, "given")
+    note = settings.claims and disclaimer(settings.claims, statistics, settings.expect, is_given)
+    if note:
         statistics["note"] = f"{note} {statistics.get('note', '')}".strip()
     if isinstance(settings, CountSplitSettings) and (questions.answers >= 0).any():
         print_histograms(statistics["histograms"])

@@ -1,5 +1,6 @@
 """The `split` stage, which gives each question its side."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from unprior.readers.ids import read_ids
 from unprior.store import stage_names
 from unprior.store.artifacts import Origin, Record, Statistics
 from unprior.store.columns import Declaration
+from unprior.store.photos import PhotoList
 from unprior.store.questions import Questions
 from unprior.userio.archives import Member, members
 from unprior.userio.errors import UserError
@@ -28,8 +30,20 @@ class SplitStage(Stage):
     def configure(self, table: Table) -> None:
         super().configure(table)
         self._names_a_draw = bool(self.settings.draw or self.settings.cuts)
+        has_photos = bool(self.recipe.table(stage_names.FEATURES).get("photos"))
         if not self.settings.draw:
-            self.settings = msgspec.structs.replace(self.settings, draw="stable")
+            is_by_content = has_photos and not self.settings.cuts and self._draws_images()
+            self.settings = msgspec.structs.replace(self.settings, draw="content" if is_by_content else "stable")
+        if self.settings.draw == "content":
+            if not has_photos:
+                raise UserError('split.draw = "content" goes by the photos\' bytes, and the recipe has no photos.')
+            self.inputs = (stage_names.QUESTIONS, stage_names.PHOTOS)
+
+    def _draws_images(self) -> bool:
+        """Tell whether the recipe's files leave val or test to be drawn."""
+        files = self.recipe.table(stage_names.QUESTIONS)
+        is_test_given = self.settings.test_ids or (files.get("test") and self.settings.scheme != "random")
+        return self.recipe.trains and not (files.get("val") and is_test_given)
 
     def identify(self) -> Table:
         table = super().identify()
@@ -70,6 +84,9 @@ class SplitStage(Stage):
         questions = self.corpus(inputs).questions
         if self.settings.test_ids and self.settings.expect:
             check_questions(questions, self._listed, self.settings.expect)
+        if stage_names.PHOTOS in inputs:
+            checksums = PhotoList.read(inputs[stage_names.PHOTOS]).checksums_for(questions)
+            questions = replace(questions, image_id=np.where(checksums == "", questions.image_id, checksums))
         return build_split(questions, self.settings, out, self._test_ids, self._dropped(questions))
 
 

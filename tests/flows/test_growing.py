@@ -1,6 +1,7 @@
 """A dataset that changes: its splits, its states, and the runs on it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,23 @@ def test_a_recipe_gives_one_split_whatever_its_name_held_and_says_how_to_keep_th
     Path("r.toml").write_text(f"{RECIPE}[split]{advice}")
     unprior.built("r.toml", "--stage=split")
     assert ranked.items() < sides(unprior).items()
+
+
+def test_a_photo_keeps_its_side_when_it_is_moved_or_renamed_and_shares_it_with_its_copies(unprior):
+    def sides_with(names):
+        shutil.rmtree("photos", ignore_errors=True)
+        Path("photos/sub").mkdir(parents=True)
+        for name, shade in names.items():
+            Image.new("RGB", (2, 2), (shade, 0, 0)).save(f"photos/{name}")
+        write_csv("q.csv", [(name, f"Is it {name}?", shade) for name, shade in names.items()])
+        unprior.built("r.toml", "--stage=split")
+        return {(row["answer"], row["split"]) for row in unprior.rows("r")}
+
+    Path("r.toml").write_text(RECIPE + 'features.photos = ["photos"]')
+    first = sides_with({f"p{n}.png": n for n in range(60)})
+    assert len(first) == 60 and {side for _, side in first} == {"train", "val", "test"}
+    assert sides_with({f"sub/q{n}.png": n % 60 for n in range(120)}) == first
+    assert sides_with({f"p{n}.png": n for n in range(90)}) > first
 
 
 def test_states_are_numbered_compared_and_explained(unprior):
