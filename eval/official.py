@@ -23,6 +23,7 @@ class Annotation(msgspec.Struct, gc=False):
     multiple_choice_answer: str | int | float | None = None
     question_type: str | None = None
     answer_type: str | None = None
+    correct_choice_idx: int | None = None
 
 
 class Result(msgspec.Struct, gc=False):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from unprior.readers.entry import NO_LABEL, Entry
+from unprior.readers.true_options import READINGS, Unsettled, settle
 from unprior.userio.errors import UserError, examples
 from unprior.userio.progress import say
 
@@ -57,6 +58,7 @@ def _take_annotations(questions: list[Entry], annotations: dict[int | None, Entr
             f"{strays[0].where}: the annotation for question id {strays[0].label} has no question "
             f"({len(strays):,} such annotations). List the matching questions file beside it."
         )
+    unsettled = []
     for key, annotation in annotations.items():
         question = named[key]
         if annotation.image not in ("", question.image) and annotation.image_id.id != question.image_id.id:
@@ -66,6 +68,11 @@ def _take_annotations(questions: list[Entry], annotations: dict[int | None, Entr
             )
         question.answer, question.answers = annotation.answer, annotation.answers
         question.question_type, question.answer_type = annotation.question_type, annotation.answer_type
+        if question.options and annotation.choice >= 0:
+            unsettled.append(Unsettled(question, str(annotation.choice), ("index",), None))
+        elif question.options:
+            unsettled.append(Unsettled(question, question.majority(), tuple(READINGS), None))
+    settle(unsettled)
 
 
 def annotated(entries: list[Entry], answers_optional: bool, advice: str = NAME_THE_ANSWER) -> list[Entry]:

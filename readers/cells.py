@@ -1,7 +1,6 @@
 """A table's values as texts, lists, ids and answers. Each raises `ValueError` with the cause."""
 
 import ast
-import hashlib
 import re
 import sys
 import warnings
@@ -134,21 +133,3 @@ def as_reply(value: object) -> str:
     if isinstance(value, list | dict):
         return msgspec.json.encode(value).decode() if value else ""
     return value.replace("\r\n", "\n") if isinstance(value, str) else as_text(value, "prediction")
-
-
-def as_picture(value: object) -> tuple[str, bytes | None]:
-    """An image cell's name, and its content where it has that, as in a Hugging Face table."""
-    if isinstance(value, list):
-        if len(value) > 1:
-            raise ValueError(f"it has {len(value)} images, and a question is about one")
-        value = next(iter(value), None)
-    if isinstance(value, dict):
-        return as_text(value.get("path"), "image"), value.get("bytes")
-    return ("", value) if isinstance(value, bytes) else (as_text(value, "image"), None)
-
-
-def image_name(fields: Mapping[str, Any]) -> str:
-    """A picture that has no name in the table is named after its content."""
-    name, content = as_picture(fields.get("image"))
-    name = name or as_picture(fields.get("image_name"))[0]
-    return name or ("sha-" + hashlib.sha256(content).hexdigest()[:16] if isinstance(content, bytes) else "")

@@ -130,6 +130,7 @@ class _Reader:
             answers=tuple([text(getattr(given, "answer", given)) for given in annotation.answers]),
             question_type=text(annotation.question_type),
             answer_type=text(annotation.answer_type),
+            choice=-1 if annotation.correct_choice_idx is None else annotation.correct_choice_idx,
         )
 
     def _add(self, record: Record, place: str, number: int) -> None:

@@ -37,7 +37,7 @@ def shards_in(folder: Path, side: str | None = None) -> list[Member]:
     return splits.get(side or "") or next(iter(splits.values()))
 
 
-def _class_names(schema: Any) -> dict[str, list[str]]:
+def class_names(schema: Any) -> dict[str, list[str]]:
     """The names of each column of labels, which `datasets` stores as numbers."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
@@ -72,7 +72,7 @@ def arrow_records(member: Member, choose: Callable[[Any], Sequence[str]]) -> Ite
                 file = pyarrow.parquet.ParquetFile(stream)
                 schema, names = file.schema_arrow, choose(file.schema_arrow)
                 batches = _parquet_batches(member, file, names)
-            labels = {name: dict(enumerate(known)) for name, known in _class_names(schema).items() if name in names}
+            labels = {name: dict(enumerate(known)) for name, known in class_names(schema).items() if name in names}
             for record in (record for batch in batches for record in batch.to_pylist()):
                 yield record | {name: known.get(record[name]) for name, known in labels.items()}
     except pyarrow.ArrowException as error:

@@ -7,8 +7,6 @@ from typing import Any
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, examples
 
-_IMAGE_NAMES = ("image_id", "image_filename", "image_name", "img_name", "image_path", "file_name", "img_id")
-FIELDS = {"image": ("image", *_IMAGE_NAMES, "images"), "image_name": _IMAGE_NAMES}
 Record = dict[str, Any]
 """A row or a JSON object, under the file's own names."""
 Row = tuple[str, dict[str, Any]]

@@ -12,7 +12,7 @@ from unprior.userio.errors import UserError
 
 T = TypeVar("T")
 
-_LISTS = ("questions", "annotations", "data")
+LISTS = ("questions", "annotations", "data")
 _ANY = list[msgspec.Raw] | dict[str, msgspec.Raw]
 _TEXT_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN')
 
@@ -51,14 +51,14 @@ class JsonRecords:
         if isinstance(document, list):
             return [document]
         self.is_coco = bytes(document.get("data_type", b"")) == b'"mscoco"'
-        lists = {key: msgspec.json.decode(document[key], type=list[msgspec.Raw]) for key in _LISTS if key in document}
+        lists = {key: msgspec.json.decode(document[key], type=list[msgspec.Raw]) for key in LISTS if key in document}
         if lists.keys() - {"data"} or lists.get("data"):
             return list(lists.values())
         values = [memoryview(value) for value in document.values()]
         has_records = any(re.match(rb"\[\s*\{", value) for value in values)
         if lists or has_records or all(value[:1] == b"[" for value in values):
             raise UserError(
-                f"{self.member}: expected a list of records, an object that has one under {', '.join(_LISTS)}, "
+                f"{self.member}: expected a list of records, an object that has one under {', '.join(LISTS)}, "
                 "or an object from ids to records."
             )
         self._keys = list(document)

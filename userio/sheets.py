@@ -14,7 +14,7 @@ from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, examples
 from unprior.userio.headers import ColumnFinder, Row, fold
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
 _HEADER_CHARACTERS = 10_000
 _NO_TEXT = "\0"
@@ -85,7 +85,7 @@ def csv_records(member: Member, columns: ColumnFinder) -> Iterator[Row]:
     guesses = [
         (next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=delimiter), []), delimiter, above)
         for above, line in enumerate(lines[:_ROWS_ABOVE_HEADER])
-        for delimiter in _DELIMITERS
+        for delimiter in DELIMITERS
     ]
     if not any(cells for cells, _, _ in guesses):
         raise UserError(f"{member} is empty.")

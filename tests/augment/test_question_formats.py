@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from worlds import build_vision, questions_from, write_csv, write_json
 
-from unprior.augment.features.extraction import check_photos, find_photos
-from unprior.augment.features.photos import open_photo
+from unprior.augment.features.photos import check_photos, find_photos, open_photo
 from unprior.augment.questions.table import QuestionSettings, read_questions
 from unprior.eval.vqa import VqaScorer
 from unprior.readers.cells import as_list
@@ -183,7 +182,7 @@ def test_newer_and_float_photos_open_and_all_cut_off_ones_are_named():
         check_photos([Member(Path("e.jpg")), Member(Path("f.jpg"))])
 
 
-def test_a_dataset_with_an_image_column_is_both_questions_and_photos(unprior, prefect_url):
+def test_a_dataset_with_an_image_column_is_both_questions_and_photos(unprior):
     import datasets
 
     def part(shades):
@@ -210,5 +209,5 @@ def test_a_dataset_with_an_image_column_is_both_questions_and_photos(unprior, pr
         assert (len(shown), len({row["image"] for row in shown})) == (6, 5)
     assert len(set(found)) == 1
     pyarrow.parquet.write_table(pyarrow.table({"image": ["a.jpg"]}), "names.parquet")
-    with pytest.raises(UserError, match="no column of images"):
+    with pytest.raises(UserError, match="names its images, but does not hold them"):
         find_photos([SourceFile("names.parquet")])

@@ -158,5 +158,4 @@ def test_weights_and_any_column_of_either_file(unprior, truth):
     assert "Did you mean 'image'" in unprior.error("score", "r.csv", truth, "--by", "imag")
     write_csv("w.csv", [(1, 0.5)], ("question_id", "weight"))
     assert "no weight for 1 of the questions: 07" in unprior.error("score", "r.csv", truth, "--weights", "w.csv")
-    unprior.ok("score", "r.csv", truth)
-    assert "accuracy" in unprior.out and "min3" not in unprior.out
+    assert unprior.text("score", "r.csv", truth).split()[:3] == ["accuracy", "number", "other"]

@@ -149,3 +149,10 @@ def test_the_true_option_follows_every_rotation():
         assert [moved.options_of(row).index("o0") for row in range(30)] == [
             places % len(questions.options_of(row)) for row in range(30)
         ]
+
+
+@pytest.mark.parametrize("truth", [{"answers": ["None"]}, {"answers": ["nothing"] * 10, "correct_choice_idx": 1}])
+def test_the_true_option_may_come_from_a_file_of_annotations(truth):
+    write_json(Path("q.json"), [ASKED | {"question_id": 1, "options": OPTIONS}])
+    write_json(Path("a.json"), [{"question_id": 1} | truth])
+    assert read_file(["q.json", "a.json"]).questions.choice.tolist() == [1]
