@@ -8,9 +8,9 @@ import numpy as np
 from generated import ANSWERS, sentences
 from measuring import Row, in_new_process, memory, timed
 
+from unprior.auditing.dataset import audit_dataset
 from unprior.augment.questions.table import QuestionSettings, build_questions, read_questions
 from unprior.augment.splits.assignment import SplitSettings, build_split
-from unprior.eval.audit.dataset import audit_dataset
 from unprior.eval.text import QUESTION_TYPES
 from unprior.eval.vqa import VqaScorer
 from unprior.store.artifacts import Artifact

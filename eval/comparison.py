@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unprior.eval.intervals import TOO_FEW, Estimate, difference
 from unprior.eval.predictions import Predictions
-from unprior.eval.scoring import SCORERS
+from unprior.eval.scoring import scorer_for
+from unprior.store import stage_names
 from unprior.store.card import read_card
 from unprior.store.questions import Questions
 from unprior.store.runs import read_finished_run
@@ -58,9 +59,9 @@ class Comparison:
             types = {kind: value for kind, value in estimates.items() if kind != ALL}
             return {
                 "difference": estimates[ALL].mean,
-                "interval": estimates[ALL].interval,
+                "interval": estimates[ALL].as_list(),
                 "by_answer_type": {kind: value.mean for kind, value in types.items()},
-                "intervals_by_answer_type": {kind: value.interval for kind, value in types.items()},
+                "intervals_by_answer_type": {kind: value.as_list() for kind, value in types.items()},
             }
 
         return described(self.gain) | {
@@ -68,7 +69,7 @@ class Comparison:
             "against": self.against,
             "questions": self.gain[ALL].questions,
             "questions_by_answer_type": {kind: gain.questions for kind, gain in self.gain.items() if kind != ALL},
-            "runs": self.runs,
+            "runs": list(self.runs),
             "needs_image": described(self.needs_image) if self.needs_image else None,
             "left_out": self.left_out(),
         }
@@ -102,6 +103,13 @@ def compare_scored(ours: Sequence[Scored], theirs: Sequence[Scored]) -> Comparis
     )
 
 
+class RunReplies(NamedTuple):
+    questions: Questions
+    original: list[str]
+    swapped: list[str] | None
+    """Its answers with another image, which the runs of earlier releases lack."""
+
+
 class Comparer:
     """Compares runs from their saved predictions, reading each once."""
 
@@ -110,26 +118,31 @@ class Comparer:
         self._questions: dict[str, Questions] = {}
         self._scored: dict[Path, Scored] = {}
 
-    def _read(self, run: Path) -> Scored:
+    def replies(self, run: Path) -> RunReplies:
+        """Read a run's answers on the split."""
         record, path = read_finished_run(run), Predictions.path(run, self._split)
         if not path.exists():
             raise UserError(f"{run} has no predictions on {self._split}.")
-        saved, source = Predictions.load(path), record.stages["questions"]
+        saved, source = Predictions.load(path), record.stages[stage_names.QUESTIONS]
         if source.version not in self._questions:
             self._questions[source.version] = Questions.read(self._store.open(source).path)
-        whole = self._questions[source.version]
+        whole, vocabulary = self._questions[source.version], read_card(run).answers
         questions = whole.take(rows_of(saved.question_id, whole.question_id))
-        if not questions.has_answers:
-            raise UserError(f"The {self._split} split of {run} has no answers. Compare on --split val.")
-        scorer, vocabulary = SCORERS[record.task](questions), read_card(run).answers
-        swapped_path, swapped = Predictions.path(run, f"{self._split}_swapped"), None
-        if swapped_path.exists():
-            swapped = scorer.scores(Predictions.load(swapped_path).answers(vocabulary))
-        return Scored(str(run), questions, scorer.scores(saved.answers(vocabulary)), swapped)
+        swapped_path = Predictions.path(run, f"{self._split}_swapped")
+        swapped = Predictions.load(swapped_path).answers(vocabulary) if swapped_path.exists() else None
+        return RunReplies(questions, saved.answers(vocabulary), swapped)
 
     def scored(self, run: Path) -> Scored:
         if run not in self._scored:
-            self._scored[run] = self._read(run)
+            questions, original, swapped = self.replies(run)
+            if not questions.has_answers:
+                raise UserError(f"The {self._split} split of {run} has no answers. Compare on --split val.")
+            scorer = scorer_for(questions, read_finished_run(run).task)
+            counted = np.flatnonzero(scorer.counted)
+            swapped_scores = None if swapped is None else scorer.scores(swapped)[counted]
+            self._scored[run] = Scored(
+                str(run), questions.take(counted), scorer.scores(original)[counted], swapped_scores
+            )
         return self._scored[run]
 
     def __call__(self, runs: Sequence[Path], against: Sequence[Path]) -> Comparison:

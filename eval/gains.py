@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unprior.eval.comparison import ALL, Comparer, Comparison
+from unprior.store import stage_names
 from unprior.store.runs import read_finished_run
 from unprior.store.store import Store
 from unprior.userio.errors import UserError
@@ -33,7 +34,7 @@ def baselines(groups: Groups) -> dict[str, str]:
 
     def rank(label: str) -> tuple[bool, bool]:
         record = records[label]
-        return "features" not in record.stages or record.model == "q-only", record.method != "plain"
+        return stage_names.FEATURES not in record.stages or record.model == "q-only", record.method != "plain"
 
     def baseline(label: str) -> str:
         record = records[label]

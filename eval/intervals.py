@@ -39,6 +39,13 @@ class Estimate(msgspec.Struct, frozen=True):
             return f"{self.mean:{spec}} (too few images)"
         return f"{self.mean:{spec}} ({self.interval[0]:{spec}} to {self.interval[1]:{spec}})"
 
+    def as_list(self) -> list[float] | None:
+        """Return the interval as JSON has it."""
+        return None if self.interval is None else list(self.interval)
+
+    def as_json(self) -> dict[str, object]:
+        return {"mean": self.mean, "interval": self.as_list(), "questions": self.questions}
+
     def less(self, other: "Estimate") -> "Estimate":
         """Subtract an estimate on other questions, by Newcombe's rule. On the same questions, use `difference`."""
         mean, questions = self.mean - other.mean, self.questions + other.questions

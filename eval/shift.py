@@ -12,26 +12,30 @@ FEWEST = 10
 
 
 def tally(groups: Iterable[str], answers: Iterable[str]) -> dict[str, Counter[str]]:
-    found: dict[str, Counter[str]] = defaultdict(Counter)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
     for (group, answer), count in Counter(zip(groups, answers, strict=True)).items():
-        found[group][answer] = count
-    return found
+        counts[group][answer] = count
+    return counts
 
 
 def shifts(train: Tally, test: Tally) -> dict[str, float]:
-    """For each group, the share of test's answers that would have to change to match train's: the total variation."""
-    found = {}
-    for group, own in test.items():
-        if (other := train.get(group)) and min(size := own.total(), others := other.total()) >= FEWEST:
-            found[group] = 1 - sum(min(count / size, other[answer] / others) for answer, count in own.items())
-    return found
+    """Give each group the share of test's answers that would have to change to match train's: the total variation."""
+    shares = {}
+    for group, in_test in test.items():
+        in_train = train.get(group, Counter())
+        train_size, test_size = in_train.total(), in_test.total()
+        if min(train_size, test_size) >= FEWEST:
+            common = sum(min(count / test_size, in_train[answer] / train_size) for answer, count in in_test.items())
+            shares[group] = 1 - common
+    return shares
 
 
 def shift_beyond_chance(groups: np.ndarray, answers: np.ndarray, in_test: np.ndarray) -> float:
-    """The mean shift of a test question's group, less that under random sides, which small groups have by chance."""
+    """Return the mean shift of a test question's group, less that under random sides, which small groups have."""
 
-    def mean(side: np.ndarray) -> float:
+    def mean_shift(side: np.ndarray) -> float:
         train, test = (tally(groups[rows].tolist(), answers[rows].tolist()) for rows in (~side, side))
-        return sum(one * test[group].total() for group, one in shifts(train, test).items()) / max(side.sum(), 1)
+        total = sum(shift * test[group].total() for group, shift in shifts(train, test).items())
+        return total / max(int(side.sum()), 1)
 
-    return mean(in_test) - mean(np.random.default_rng(0).permutation(in_test))
+    return mean_shift(in_test) - mean_shift(np.random.default_rng(0).permutation(in_test))

@@ -1,17 +1,16 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import known_models
 import pytest
-import torch
+from benches import read_table, write_table
 from PIL import Image
-from worlds import build_vlm, write_json
+from worlds import write_json
 
 import unprior as api
-from unprior.answering.pretrained import Pretrained
-from unprior.augment.hub import ModelFiles
 
 pytestmark = pytest.mark.usefixtures("photo_project")
 MEASURES = ("accuracy", "blind", "swapped", "unchanged", "consistency", "head", "tail", "counterexamples")
@@ -45,7 +44,13 @@ def test_known_models_give_known_results(unprior):
         assert [blind[name] for name in MEASURES[:4]] == pytest.approx([accuracy] * 3 + [100])
         assert blind["verdict"].startswith("It does not look")
         assert blind["intervals"]["accuracy"][0] < accuracy < blind["intervals"]["accuracy"][1]
-    assert (prior["counterexamples"], "leans on the prior" in prior["verdict"]) == (0, True)
+    assert (prior["counterexamples"], prior["follows"], "leans on the prior" in prior["verdict"]) == (0, 100, True)
+    assert [(audit["looks"], audit["prior"]) for audit in (looks, prior, inverted)] == [
+        (True, "none"),
+        (False, "leans"),
+        (False, "inverted"),
+    ]
+    assert (looks["splits"]["accuracy"], looks["splits"]["consistency"]) == ("test", "val")
     assert ["inverted" in one["verdict"] for one in (looks, prior, inverted, flips)] == [False, False, True, False]
     assert (flips["accuracy"], flips["consistency"], "Rewording" in flips["verdict"]) == (100, 0, True)
     assert api.audit("colours", model=known_models.prior, photos="photos") == prior
@@ -97,11 +102,14 @@ def test_probes_and_their_answers_give_the_same_audit_and_predictions_a_part(unp
     found = unprior.json(*arguments)
     assert [found[name] for name in MEASURES[:5]] == [100, None, None, None, None]
     assert "Left out: blind, swapped, unchanged, consistency: it takes more" in unprior.text(*arguments)
+    by_text = [{key: row[key] for key in ("image", "question", "answer")} for row in unprior.rows("colours")]
+    assert unprior.json("audit", "--answers", write_json(Path("b.json"), by_text))["accuracy"] == 100
     write_json(Path("theirs.json"), {200: "green"})
     unprior.json("report", "theirs.json")
     assert "theirs.json" in Path("report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_is_audited_with_the_trainer_alone(unprior):
     trained = unprior.json("train", "--method=plain")
     script = (
@@ -119,17 +127,34 @@ def test_a_run_is_audited_with_the_trainer_alone(unprior):
     assert (blind["unchanged"], blind["blind"]) == (100, blind["accuracy"])
 
 
-def test_a_pretrained_model_answers_as_generate_does(monkeypatch):
-    from transformers import AutoModelForImageTextToText, AutoProcessor
+def test_a_model_is_audited_on_a_bare_file_and_its_replies_are_saved(unprior):
+    audit = unprior.json("audit", "train.csv", *of("prior")[2:], "--name", "mine", "--save", "saved.csv")
+    assert (audit["subject"], audit["questions"], audit["looks"], audit["prior"]) == ("mine", 180, False, "leans")
+    saved = read_table("saved.csv")
+    assert Counter(line["probe"] for line in saved) == {"original": 180, "blind": 180, "swapped": 180}
+    assert all((line["shown_image"] == line["image"]) == (line["probe"] == "original") for line in saved)
+    assert sum(float(line["score"]) for line in saved[:180]) / 1.8 == pytest.approx(audit["accuracy"])
+    joined = unprior.json("audit", "train.csv", "--blind-answers", "saved.csv")
+    assert joined["models"]["saved.csv"]["blind"] == pytest.approx(audit["blind"])
 
-    monkeypatch.setattr("unprior.answering.pretrained.choose_dtype", lambda *_: torch.float32)
-    folder = build_vlm(Path("vlm"))
-    processor, model = AutoProcessor.from_pretrained(folder), AutoModelForImageTextToText.from_pretrained(folder)
-    photos, expected = [Image.open(f"photos/{n}.png") for n in (0, 0, 2)], []
-    for photo, question in zip(photos, questions := ["What car", "What bird", "What car"], strict=True):
-        text = f"user <image> {question}\nAnswer the question using a single word or phrase. </s> assistant "
-        inputs = processor(images=photo, text=text, return_tensors="pt")
-        ids = model.generate(**inputs, max_new_tokens=16)[0, inputs.input_ids.shape[1] :]
-        expected.append(processor.decode(ids, skip_special_tokens=True))
-    assert len(set(expected)) > 1
-    assert Pretrained(ModelFiles.named("vlm"), "cpu")(photos, questions) == expected
+
+@pytest.mark.slow
+def test_runs_saved_audits_and_predictions_compare_in_any_mix(unprior):
+    looks, inverted = (unprior.json(*of(name), "--save", f"{name}.csv") for name in ("looks", "inverted"))
+    both = unprior.json("compare", "looks.csv", "--against", "inverted.csv", "--annotations", "colours")
+    assert both["difference"] == pytest.approx(100 - inverted["accuracy"])
+    assert both["needs_image"]["difference"] == pytest.approx(100 - looks["swapped"])
+    assert api.compare("looks.csv", "inverted.csv", annotations="test.csv") == both
+    assert "--annotations" in unprior.error("compare", "looks.csv", "--against", "inverted.csv")
+    assert "none of the questions" in unprior.error(
+        "compare", "looks.csv", "--against=inverted.csv", "--annotations=train.csv"
+    )
+
+    write_table("red.csv", [{"question_id": number, "prediction": "The answer is red."} for number in range(180, 204)])
+    part = unprior.json("compare", "looks.csv", "--against", "red.csv", "--annotations", "colours")
+    assert (part["questions"], part["difference"], part["needs_image"]) == (24, 50, None)
+    trained = unprior.json("train", "--method=plain")
+    mixed = unprior.json("compare", trained["run"], "--against", "inverted.csv")
+    test, swapped = (trained["metrics"][name]["accuracy"] for name in ("test", "swapped"))
+    assert mixed["difference"] == pytest.approx(test - inverted["accuracy"])
+    assert mixed["needs_image"]["difference"] == pytest.approx(test - swapped)

@@ -1,1 +1,1 @@
-"""`audit`: asking a run, any other model, or a file of answers what `unprior.eval.audit` needs."""
+"""Audits: what a benchmark gives away without its images, and how far a model goes by the question alone."""

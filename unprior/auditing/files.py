@@ -6,70 +6,102 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from unprior.eval.audit.model import Answers
-from unprior.eval.audit.probes import BLIND, Probes, as_they_are, draw_probes
-from unprior.readers.results import name_of, pair, read_predictions
-from unprior.store.corpus import Corpus
-from unprior.store.tables import rows_of
+from unprior.answering.prompts import prompts_for, templates_of
+from unprior.auditing.benchmark import Benchmark
+from unprior.auditing.probes import BLIND, ORIGINAL, Probe, Probes, draw_probes, only_originals
+from unprior.eval.choices import with_options
+from unprior.readers.results import Results, name_of
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError, examples
 from unprior.userio.files import digest, new_folder
 from unprior.userio.progress import say
 
 PROBES_FILE = "probes.jsonl"
+ONLY_PREDICTIONS = "it takes more than predictions; --probes writes the questions to ask"
+_ID_DIGITS = 13
+"""Hexadecimal ones. JavaScript and data frames hold a number of that size exactly."""
 
 
-def _ids(corpus: Corpus, probes: Probes) -> dict[str, list[int]]:
+def _id_of(probe: Probe, question_id: int) -> int:
     """An original keeps its id. Any other's is a hash of what it asks, so answers to other probes cannot pass."""
-    numbers, images = corpus.questions.question_id.tolist(), [*corpus.questions.image_id.tolist(), ""]
-    return {
-        kind: [
-            numbers[row] if kind == "original" else int(digest([kind, numbers[row], images[shown], text])[:13], 16)
-            for row, shown, text in zip(*asked, strict=True)
-        ]
-        for kind, asked in probes.items()
-    }
+    if probe.kind == ORIGINAL:
+        return question_id
+    asked = [probe.kind, question_id, probe.shown or "", probe.text]
+    return int(digest([*asked, probe.turn] if probe.turn else asked)[:_ID_DIGITS], 16)
 
 
-def write_probes(out: Path, corpus: Corpus, probes: Probes, photos: Mapping[int, Member]) -> int:
+def _ids(probes: Probes) -> list[int]:
+    return list(map(_id_of, probes.each, probes.questions.question_id.tolist()))
+
+
+def write_probes(out: Path, probes: Probes, photos: Mapping[str, Member], prompt: str | None = None) -> int:
+    """Write a line for each probe and the photos that they name, and return the number of lines."""
     from unprior.output.drawing import PhotoFolder, grey_photo, jpeg
 
-    ids: dict[str, list[int] | list[int | str]] = {**_ids(corpus, probes)}
-    ids["original"] = corpus.questions.take(probes["original"].rows).ids()
+    questions, texts = probes.questions, [probe.text for probe in probes.each]
+    if prompt is None:
+        texts = [
+            with_options(text, questions.options_of(row), questions.hint_of(row)) for row, text in enumerate(texts)
+        ]
+    else:
+        texts = prompts_for(questions, texts, templates_of(prompt))
     with new_folder(out) as folder:
         images = PhotoFolder(folder)
-        names = {row: images.copy(corpus.questions.image_id[row], photo) for row, photo in photos.items()}
-        names[BLIND] = images.add("grey", jpeg(grey_photo()))
+        names: dict[str | None, str] = {image: images.copy(image, photo) for image, photo in photos.items()}
+        names[None] = images.add("grey", jpeg(grey_photo()))
         records = [
-            {"question_id": number, "image": names[shown], "question": text}
-            for kind, asked in probes.items()
-            for number, shown, text in zip(ids[kind], asked.shown.tolist(), asked.texts, strict=True)
+            {
+                "question_id": written if probe.kind == ORIGINAL else number,
+                "image": names[probe.shown],
+                "question": text,
+            }
+            for probe, number, written, text in zip(probes.each, _ids(probes), questions.ids(), texts, strict=True)
         ]
         (folder / PROBES_FILE).write_bytes(msgspec.json.Encoder().encode_lines(records))
     return len(records)
 
 
-def read_answers(path: Path, corpus: Corpus, split: str, seed: int) -> tuple[Probes, Answers]:
-    """Answers to the probes, whose limit follows from their number; or else ordinary predictions."""
-    whole, results = corpus.questions.take(corpus.rows(split)), read_predictions(path)
-    originals, strays = pair(results, whole)
-    elsewhere = set(corpus.questions.question_id.tolist())
-    others = {one.question_id: one for one in strays if one.question_id not in elsewhere}
-    if originals and not others:
-        if len(originals) < len(whole):
-            say(f"{path} answers {len(originals):,} of the {len(whole):,} questions of {split}; only those count.")
-        rows = rows_of(np.array(sorted(originals)), corpus.questions.question_id)
-        return {"original": as_they_are(corpus, rows)}, {"original": [originals[one] for one in sorted(originals)]}
-    probes = draw_probes(corpus, split, len(originals) or None, seed)
-    ids, given = _ids(corpus, probes), originals | {number: one.answer for number, one in others.items()}
-    expected = {number for own in ids.values() for number in own}
-    if unknown := [name_of(one) for number, one in others.items() if number not in expected]:
+def _answers_probes(results: Results, benchmark: Benchmark) -> bool:
+    """Tell answers to probes from ordinary predictions by a blind probe's id, which no limit or seed changes."""
+    questions = benchmark.questions
+    others = {entry.question_id for entry in results.entries} - {None, *questions.question_id.tolist()}
+    asked = zip(questions.question_id.tolist(), questions.question.tolist(), strict=True)
+    return bool(others) and any(_id_of(Probe(BLIND, 0, None, text), number) in others for number, text in asked)
+
+
+def _as_predictions(results: Results, benchmark: Benchmark) -> tuple[Probes, list[str | None]]:
+    paired, where = benchmark.answered(results), f"the {len(benchmark.rows):,} questions of {benchmark.split}"
+    say(f"The predictions are in the column {' and '.join(map(repr, sorted(results.columns)))}.")
+    if len(paired.rows) < len(benchmark.rows):
+        say(f"{results.path} answers {len(paired.rows):,} of {where}; only those count.")
+    if paired.passed_over:
+        say(f"Passing over {paired.passed_over:,} predictions that are for none of {where}.")
+    return only_originals(benchmark, benchmark.rows[paired.rows]), list(paired.replies)
+
+
+def read_answers(results: Results, benchmark: Benchmark, seed: int) -> tuple[Probes, list[str | None]]:
+    """Pair answers with the probes, whose limit follows from their number; or else take them as predictions."""
+    if not _answers_probes(results, benchmark):
+        return _as_predictions(results, benchmark)
+    given = {entry.question_id: entry for entry in results.entries}
+    audited = benchmark.audited
+    is_answered = np.array([number in given for number in audited.question_id.tolist()])
+    limit = len(set(audited.group[is_answered].tolist())) if len(audited.group) else int(is_answered.sum())
+    probes = draw_probes(benchmark, limit or None, seed)
+    ids = _ids(probes)
+    known = {*ids, *benchmark.questions.question_id.tolist()}
+    unknown = [name_of(entry) for number, entry in given.items() if number not in known]
+    if unknown:
         raise UserError(
-            f"{path} answers other probes than this dataset's, or only a part of them: {len(unknown):,} of its ids are "
+            f"{results.path} answers other probes than these, or only a part of them: {len(unknown):,} of its ids are "
             f"unknown ({examples(unknown, 3)}).\nAnswer every probe, and give the --split and --seed that wrote them."
         )
-    if lacking := sorted(expected - given.keys()):
+    lacking = sorted(set(ids) - given.keys())
+    if lacking:
         raise UserError(
-            f"{path} lacks answers to {len(lacking):,} of the {len(expected):,} probes: {examples(lacking)}"
+            f"{results.path} lacks answers to {len(lacking):,} of the {len(set(ids)):,} probes: {examples(lacking)}"
         )
-    return probes, {kind: [given[number] for number in own] for kind, own in ids.items()}
+    repeated = [entry for entry in results.entries if entry.answer != given[entry.question_id].answer]
+    if repeated:
+        raise UserError(f"{repeated[0].where}: a later row gives that probe another answer.")
+    return probes, [given[number].answer for number in ids]

@@ -1,123 +1,207 @@
-"""What is audited, and on which questions."""
+"""`audit`: what is audited, and on which questions."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from unprior.eval.audit.dataset import audit_dataset
-from unprior.eval.audit.model import MEASURES, audit_model
-from unprior.eval.audit.probes import draw_probes
-from unprior.eval.scoring import SCORERS
-from unprior.eval.vqa import VqaScorer
-from unprior.store.audits import save_audit
-from unprior.store.corpus import Corpus
-from unprior.store.datasets import Dataset, remarks
-from unprior.store.runs import RUN_FILE
+from unprior.answering.opening import open_answerer, open_run
+from unprior.auditing import files
+from unprior.auditing.benchmark import Benchmark, read_benchmark
+from unprior.auditing.dataset import shortcuts_of
+from unprior.auditing.guessable import Guessed, read_blind_answers
+from unprior.auditing.model import audit_model
+from unprior.auditing.probes import BLIND, Probes, draw_probes
+from unprior.auditing.replies import save_replies, scored
+from unprior.auditing.request import Request, kind_of
+from unprior.auditing.saved import save_audit
+from unprior.eval.answerer import Answerer
+from unprior.readers.results import read_predictions
+from unprior.store.artifacts import Record
+from unprior.store.datasets import remarks
 from unprior.store.store import Store
-from unprior.userio.errors import UserError, suggest
+from unprior.userio.archives import Member
+from unprior.userio.errors import UserError
 from unprior.userio.settings import Table
 
-_NO_PARAPHRASES = "the dataset has no changed paraphrases; `unprior augment --stage paraphrases` builds them"
-_WHY_NOT = {
-    "swapped": "all the questions are about one image",
-    "consistency": _NO_PARAPHRASES,
-    "head": "no question asked has a frequent answer in an uneven question type",
-    "tail": "no question asked has a rare answer in an uneven question type",
-    "counterexamples": "no question asked defies the shortcuts of a training split",
-}
-_ONLY_PREDICTIONS = "it takes more than predictions; --probes writes the questions to ask"
+PathLike = str | Path
 
 
-def _answered(corpus: Corpus, split: str) -> Corpus:
-    if not corpus.questions.take(corpus.rows(split)).has_answers:
-        raise UserError(f"The {split} split has no questions with answers. Choose another with --split.")
-    return corpus
+@dataclass(frozen=True)
+class _Audit:
+    """A request, and the benchmark that it is about."""
+
+    request: Request
+    store: Store
+    benchmark: Benchmark
+    name: str
+    note: str = ""
+    stages: Mapping[str, Record] | None = None
+    """Those of its dataset; None for a file."""
+
+    def _described(self, subject: str) -> Table:
+        return {"subject": subject, "split": self.benchmark.split, "note": self.note}
+
+    def _photos(self, probes: Probes) -> dict[str, Member]:
+        from unprior.augment.features.pixels import photos_of
+        from unprior.readers.pictures import holds_pictures
+
+        folders = self.request.photos
+        if self.stages is None and not folders and holds_pictures(Path(self.name), encoding=self.request.encoding):
+            folders = [Path(self.name)]
+        index = photos_of(self.store, self.stages or {}, folders)
+        if index is None:
+            raise UserError("A model needs the photos. Name their folder, zip or Parquet file with --photos.")
+        return index.of(probes.questions)
+
+    def _of_replies(self, probes: Probes, replies: list[str | None], subject: str, blind_is: str, lacks: str) -> Table:
+        """Audit the replies, and keep the result. A run is scored as training scores it: by the official rule."""
+        is_run = self.request.kind == "run"
+        replied = scored(self.benchmark, probes, replies, normalise=not is_run)
+        if self.request.save:
+            save_replies(self.request.save, self.benchmark, probes, replied)
+        result = audit_model(self.benchmark, replied, lacks, is_run) | self._described(subject) | {"blind_is": blind_is}
+        if self.stages:
+            save_audit(self.store, self.stages, result)
+        return result
+
+    def of_answerer(self, answerer: Answerer, probes: Probes) -> Table:
+        images, texts = [probe.shown for probe in probes.each], [probe.text for probe in probes.each]
+        replies = answerer.answer(probes.questions, images, texts)
+        return self._of_replies(probes, replies, answerer.name, answerer.blind_is, answerer.lacks)
+
+    def _of_answers(self, path: Path) -> Table:
+        request = self.request
+        results = read_predictions(path, request.columns, request.encoding)
+        probes, replies = files.read_answers(results, self.benchmark, request.seed)
+        lacks = "" if len(probes.of(BLIND)) else files.ONLY_PREDICTIONS
+        return self._of_replies(probes, replies, request.name or str(path), "a grey photo", lacks)
+
+    def _of_guessers(self) -> Table:
+        request, benchmark = self.request, self.benchmark
+        others = read_blind_answers(request.blind_answers, benchmark)
+        guessed = Guessed(benchmark.audited, benchmark.task, request.seed, others)
+        if request.per_question:
+            guessed.write(request.per_question, benchmark.file.order if benchmark.file else benchmark.rows)
+        return guessed.audit() | self._described(self.name)
+
+    def result(self) -> Table:
+        request = self.request
+        if request.answers:
+            return self._of_answers(request.answers)
+        if not request.takes_photos and not request.probes:
+            return self._of_guessers()
+        probes = draw_probes(self.benchmark, request.limit, request.seed)
+        photos = self._photos(probes)
+        if request.probes:
+            written = files.write_probes(request.probes, probes, photos, request.prompt)
+            return {"out": str(request.probes), "probes": written}
+        answerer = open_answerer(
+            request.model,
+            store=self.store,
+            photos=photos,
+            endpoint=request.endpoint,
+            prompt=request.prompt,
+            name=request.name,
+            workers=request.workers,
+            blind=request.blind,
+            max_tokens=request.max_tokens,
+            device=request.device,
+            fresh=request.fresh,
+        )
+        return self.of_answerer(answerer, probes)
 
 
-def _open(store: Store, dataset: Dataset, split: str, paraphrases: bool = True) -> Corpus:
-    stages = ["questions", "split", *["paraphrases"] * (paraphrases and "paraphrases" in dataset.stages)]
-    stages = dataset.with_coverage(stages) if "features" in dataset.stages else stages
-    return _answered(store.corpus(dataset.require(stages, "an audit"), dataset.skip_missing), split)
+def _of_run(request: Request, store: Store) -> Table:
+    other = store.dataset(request.dataset) if request.dataset else None
+    run = open_run(Path(str(request.subject)), store, other, request.model, name=request.name, device=request.device)
+    stages = (other or run.record).stages
+    note = other.remarks if other else remarks(run.record.note, stages)
+    benchmark = Benchmark.of_corpus(run.corpus, run.record.task, request.split)
+    probes = draw_probes(benchmark, request.limit, request.seed)
+    return _Audit(request, store, benchmark, run.name, note, stages).of_answerer(run, probes)
 
 
-def _finished(found: Table, reasons: dict[str, str], **described: object) -> Table:
-    reasons = _WHY_NOT | reasons
-    reasons["unchanged"] = reasons["swapped"]
-    return found | {"left_out": {name: reasons[name] for name in MEASURES if found[name] is None}} | described
+def _of_dataset(request: Request, store: Store) -> Table:
+    dataset = store.dataset(request.subject or request.dataset)
+    is_plain = not (request.has_replies or request.probes or request.per_question or request.blind_answers)
+    if is_plain and dataset.samples.train:
+        return shortcuts_of(store, dataset, request.split)
+    benchmark = Benchmark.of_dataset(store, dataset, request.split)
+    return _Audit(request, store, benchmark, dataset.name, dataset.remarks, dataset.stages).result()
 
 
-def _of_run(
-    store: Store, folder: Path, other: Dataset | None, model: Any, split: str, limit: int | None, seed: int
-) -> Table:
-    from unprior.answering.probed_runs import RunAnswerer
+def _of_file(request: Request, store: Store) -> Table:
+    paths = [Path(path) for path in (request.subject, request.annotations) if path]
+    one_picture = request.takes_photos or request.probes is not None
+    file = read_benchmark(paths, request.columns, request.encoding, one_picture)
+    return _Audit(request, store, Benchmark.of_file(file), str(request.subject)).result()
 
-    answerer = RunAnswerer(store, folder, other, model)
-    probes = draw_probes(_answered(answerer.corpus, split), split, limit, seed)
-    answers, reasons = answerer(probes)
-    found = audit_model(answerer.corpus, probes, answers, SCORERS[answerer.record.task])
-    note = other.remarks if other else remarks(answerer.record.note, answerer.record.stages)
-    found = _finished(found, reasons, subject=str(folder), split=split, blind_is="zeroed regions", note=note)
-    save_audit(store, other.stages if other else answerer.record.stages, found)
-    return found
+
+def _path(name: PathLike | None) -> Path | None:
+    return Path(name) if name else None
 
 
 def audit(
-    subject: str | Path | None = None,
+    subject: PathLike | None = None,
     *,
     model: str | Callable[..., Sequence[str]] | None = None,
-    photos: str | Path | Sequence[str | Path] = (),
-    probes: str | Path | None = None,
-    answers: str | Path | None = None,
+    photos: PathLike | Sequence[PathLike] = (),
+    probes: PathLike | None = None,
+    answers: PathLike | None = None,
     dataset: str | None = None,
     split: str = "test",
     limit: int | None = None,
     seed: int = 0,
     fresh: bool = False,
     device: str = "auto",
-    store: str | Path | None = None,
+    store: PathLike | None = None,
+    endpoint: str | None = None,
+    workers: int | None = None,
+    prompt: str | None = None,
+    name: str | None = None,
+    blind: Literal["grey", "none"] | None = None,
+    max_tokens: int | None = None,
+    save: PathLike | None = None,
+    per_question: PathLike | None = None,
+    blind_answers: PathLike | None = None,
+    annotations: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str = "utf-8",
 ) -> Table:
-    """The arguments are those of `unprior audit`. `model` may also be the function itself."""
-    opened, name = Store(store), subject and str(subject)
-    folders = [Path(one) for one in ([photos] if isinstance(photos, str | Path) else photos)]
-    if sum(map(bool, (model, probes, answers))) > 1:
-        raise UserError("Give only one of --model, --probes and --answers.")
+    """Find what a file of questions or a dataset gives away, or how far a run or any other model looks.
+
+    The arguments are those of `unprior audit`. `model` may also be the function itself.
+    """
+    opened, named = Store(store), str(subject) if subject else None
+    request = Request(
+        subject=named,
+        kind=kind_of(named, opened),
+        model=model,
+        photos=[Path(folder) for folder in ([photos] if isinstance(photos, str | Path) else photos)],
+        probes=_path(probes),
+        answers=_path(answers),
+        dataset=dataset,
+        split=split,
+        limit=limit,
+        seed=seed,
+        fresh=fresh,
+        device=device,
+        endpoint=endpoint,
+        workers=workers,
+        prompt=prompt,
+        name=name,
+        blind=blind,
+        max_tokens=max_tokens,
+        save=_path(save),
+        per_question=_path(per_question),
+        blind_answers=_path(blind_answers),
+        annotations=_path(annotations),
+        columns=dict(columns or {}),
+        encoding=encoding,
+    )
+    request.check()
+    if request.kind == "file":
+        return _of_file(request, opened)
     with opened.in_use():
-        if name and name.partition("@")[0] not in opened.dataset_names():
-            if not Path(name, RUN_FILE).is_file():
-                raise UserError(
-                    f"{name} is no run, and no dataset of {opened.root}. {suggest(name, opened.dataset_names())}"
-                )
-            if probes or answers:
-                raise UserError("--probes and --answers go with a dataset's name, not with a run.")
-            return _of_run(opened, Path(name), opened.dataset(dataset) if dataset else None, model, split, limit, seed)
-        chosen = opened.dataset(name or dataset)
-        corpus = _open(opened, chosen, split, paraphrases=bool(model or probes or answers))
-        if not (model or probes or answers):
-            if not len(train := corpus.questions.take(corpus.rows("train"))):
-                raise UserError(
-                    f"{chosen.name!r} has no training questions to find shortcuts in. Audit a --model on it."
-                )
-            found = audit_dataset(train, corpus.questions.take(corpus.rows(split)), chosen.task)
-            return found | {"subject": chosen.name, "split": split, "note": chosen.remarks}
-
-        from unprior.auditing import files
-
-        asked, reasons = draw_probes(corpus, split, limit, seed), {}
-        if answers:
-            asked, given = files.read_answers(Path(answers), corpus, split, seed)
-            reasons = dict.fromkeys(("blind", "swapped", "consistency"), _ONLY_PREDICTIONS) if len(given) == 1 else {}
-        else:
-            from unprior.answering.models import ask_model, label_of, photos_for
-
-            if not folders:
-                raise UserError("A model needs the photos. Name their folder, zip or Parquet file with --photos.")
-            photo_index = photos_for(corpus, asked, folders, opened.cache)
-            if probes:
-                return {"out": str(probes), "probes": files.write_probes(Path(probes), corpus, asked, photo_index)}
-            given = ask_model(model, corpus, asked, photo_index, opened.cache, device, fresh)
-        found = audit_model(corpus, asked, given, partial(VqaScorer, always_normalise=True))
-        label = str(answers) if answers else label_of(model)
-        found = _finished(found, reasons, subject=label, split=split, blind_is="a grey photo", note=chosen.remarks)
-        save_audit(opened, chosen.stages, found)
-        return found
+        return (_of_run if request.kind == "run" else _of_dataset)(request, opened)

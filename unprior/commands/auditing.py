@@ -1,67 +1,179 @@
-"""`audit`."""
+"""`audit` and `clean`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from unprior.commands.options import JsonOption, PhotosOption, Split, StoreOption
+from unprior.commands.options import ColumnsOption, EncodingOption, JsonOption, PhotosOption, Split, StoreOption
 from unprior.output import printing
+
+Count = Annotated[int | None, Parameter(validator=Number(gte=1))]
+Seed = Annotated[int, Parameter(validator=Number(gte=0))]
 
 
 def audit(
     subject: str | None = None,
     *,
     model: str | None = None,
+    endpoint: str | None = None,
     photos: PhotosOption = None,
+    prompt: str | None = None,
+    blind: Literal["grey", "none"] | None = None,
+    max_tokens: Count = None,
+    workers: Count = None,
+    name: str | None = None,
+    save: Path | None = None,
     probes: Path | None = None,
     answers: Path | None = None,
+    per_question: Path | None = None,
+    blind_answers: Path | None = None,
+    annotations: Path | None = None,
     dataset: str | None = None,
     split: Split = "test",
-    limit: Annotated[int | None, Parameter(validator=Number(gte=1))] = None,
-    seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
+    limit: Count = None,
+    seed: Seed = 0,
     fresh: bool = False,
+    device: str = "auto",
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
     store: StoreOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Find a dataset's shortcuts, or see whether a model looks at the image.
+    """Find what a benchmark gives away without its images, or see whether a model looks at them.
 
     Parameters
     ----------
     subject
-        A dataset, by default the one last built; or a run's folder.
+        A file of questions with answers; a dataset, by default the one last built; or a run's folder.
     model
-        With a dataset: a model on the hub, a folder, or module:function. With a run of your own model: its module:Name.
+        A model on the hub, a folder, module:function, or a server's name for it. With a run of your own model: its
+        module:Name.
+    endpoint
+        The address of an OpenAI-compatible server, ending in /v1. Its key is taken from OPENAI_API_KEY.
+    prompt
+        What the model is sent: an instruction that follows the question, or a text with {question} in it.
+    blind
+        What the model gets in place of the image: a grey photo, which is the default, or none.
+    max_tokens
+        The most that the model may write.
+    workers
+        How many requests are sent at once.
+    name
+        What to call the model in tables.
+    save
+        Write every probe and reply to this CSV file.
     probes
         Write the questions and images to ask into this new folder.
     answers
         A table of the answers to those probes, or of ordinary predictions.
+    per_question
+        With no model: write each question's blind guess to this CSV file.
+    blind_answers
+        With no model: a saved audit, or predictions made without the images, to join the guessers.
+    annotations
+        The file of the answers, where the questions' file has none.
     dataset
         Audit the run on this dataset instead of its own.
     split
-        The split to ask.
+        The dataset's split to ask.
     limit
-        Ask a sample of this many questions.
+        Ask the model a sample of this many questions.
     seed
-        Of the sample, and of the swap of images.
+        Of the sample, the swap of images, and the guesser's folds.
     fresh
         Ask the model again, even what it has answered before.
+    device
+        Where a run or a model of the hub computes, such as cpu or cuda:1.
     """
     from unprior.auditing import subjects
     from unprior.auditing.printing import print_audit
+    from unprior.readers.results import parse_columns
 
-    found = subjects.audit(
+    result = subjects.audit(
         subject,
         model=model,
+        endpoint=endpoint,
         photos=photos or (),
+        prompt=prompt,
+        blind=blind,
+        max_tokens=max_tokens,
+        workers=workers,
+        name=name,
+        save=save,
         probes=probes,
         answers=answers,
+        per_question=per_question,
+        blind_answers=blind_answers,
+        annotations=annotations,
         dataset=dataset,
         split=split,
         limit=limit,
         seed=seed,
         fresh=fresh,
+        device=device,
+        columns=parse_columns(columns or []),
+        encoding=encoding,
         store=store,
     )
-    (printing.print_json if json else print_audit)(found)
+    (printing.print_json if json else print_audit)(result)
+
+
+def clean(
+    file: Path,
+    *,
+    out: Path,
+    budget: float | None = None,
+    floor: Annotated[int, Parameter(validator=Number(gte=1))] = 10,
+    by: str | None = None,
+    weights: bool = False,
+    keep_order: bool = False,
+    blind_answers: Path | None = None,
+    seed: Seed = 0,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    json: JsonOption = False,
+) -> None:
+    """Write a benchmark without the questions that can be guessed.
+
+    Parameters
+    ----------
+    file
+        A file of questions with answers.
+    out
+        The file to write, in the same format and with the same columns.
+    budget
+        The largest share of the questions that may go, such as 0.3. By default, yes/no and multiple choice lose what
+        it takes to reach chance, and open questions at most a quarter.
+    floor
+        The fewest questions that a category keeps.
+    by
+        The column of the categories; by default `category`, or else the answer type.
+    weights
+        Drop nothing, and write a CSV file of each question's weight, for `unprior score --weights`.
+    keep_order
+        Never shuffle options: drop questions if their order gives answers away.
+    blind_answers
+        A saved audit, or predictions made without the images: what that model guesses counts as guessable too.
+    seed
+        Of the draw of the questions that go.
+    """
+    from unprior.auditing.cleaning import cleaner
+    from unprior.auditing.printing import print_cleaning
+    from unprior.readers.results import parse_columns
+
+    result = cleaner.clean(
+        file,
+        out,
+        budget=budget,
+        floor=floor,
+        by=by,
+        weights=weights,
+        keep_order=keep_order,
+        blind_answers=blind_answers,
+        seed=seed,
+        columns=parse_columns(columns or []),
+        encoding=encoding,
+    )
+    (printing.print_json if json else print_cleaning)(result)

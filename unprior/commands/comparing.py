@@ -5,10 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from unprior.commands.options import (
-    JsonOption,
-    StoreOption,
-)
+from unprior.commands.options import ColumnsOption, EncodingOption, JsonOption, StoreOption
 from unprior.output import printing
 from unprior.store.store import Store
 
@@ -16,34 +13,40 @@ from unprior.store.store import Store
 def compare(
     *run: Path,
     against: Annotated[list[Path], Parameter(consume_multiple=True)],
+    annotations: str | None = None,
     split: Literal["val", "test"] = "test",
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
     store: StoreOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Give the difference in accuracy between two groups of runs, with its 95% interval.
+    """Give the difference in accuracy between two models, and the part of it that needs the image, with 95% intervals.
 
     Parameters
     ----------
     run
-        Runs that differ only by seed, or folders of them.
+        A run, a saved audit or a file of predictions; or several that differ only by seed, or a folder of runs.
     against
-        The runs to compare them with.
+        What to compare that with, of any of those kinds.
+    annotations
+        The file of questions with their answers, or a dataset. Runs bring their own.
     split
         The split to compare on.
     """
-    from unprior.eval.comparison import Comparer
+    from unprior.auditing.comparing import comparison_of
     from unprior.output.comparisons import print_comparison
-    from unprior.store.runs import runs_under
-    from unprior.userio.errors import UserError
+    from unprior.readers.results import parse_columns
 
-    if not run or not against:
-        raise UserError("Name both sides: unprior compare RUN... --against RUN...")
-    sides = [
-        list(dict.fromkeys(one for folder in side for one in runs_under(folder) or [folder])) for side in (run, against)
-    ]
-    with (opened := Store(store)).in_use():
-        found = Comparer(opened, split)(*sides)
+    comparison = comparison_of(
+        run,
+        against,
+        annotations,
+        split=split,
+        columns=parse_columns(columns or []),
+        encoding=encoding,
+        store=Store(store),
+    )
     if json:
-        printing.print_json(found.as_json())
+        printing.print_json(comparison.as_json())
     else:
-        print_comparison(found)
+        print_comparison(comparison)

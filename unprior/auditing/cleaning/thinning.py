@@ -14,6 +14,7 @@ from unprior.auditing.guessing.slates import Quiz
 from unprior.eval.intervals import estimate
 
 ROUNDS = 4
+_STEPS_TO_A_DEPTH = 16
 _TINY = 1e-9
 
 
@@ -48,19 +49,28 @@ def _depths(ranked: np.ndarray, heights: np.ndarray) -> np.ndarray:
     return ((upper - np.log(heights)[:, None]) / (upper - lower + _TINY)).clip(0, 1).sum(axis=1)
 
 
+def _guesser(quiz: Quiz, images: np.ndarray, choices: np.ndarray, random: np.random.Generator) -> ByClearCues | None:
+    """Fit a guesser, and return it if it beats chance."""
+    guesser = ByClearCues(quiz, folds_by_image(images, random))
+    return guesser if _beats_chance(guesser.beliefs(), quiz.truth, images, choices) else None
+
+
+def can_be_guessed(pool: Pool, random: np.random.Generator) -> bool:
+    return _guesser(pool.quiz(np.arange(len(pool.images))), pool.images, pool.choices, random) is not None
+
+
 def drop_order(pool: Pool, most: int, random: np.random.Generator) -> np.ndarray:
-    """List up to `most` rows to drop, the most needed first. None if no guesser beats chance."""
+    """List up to `most` rows to drop, the most needed first. There are none if no guesser beats chance."""
     kept, dropped = np.arange(len(pool.images)), np.zeros(0, dtype=np.int64)
     for _ in range(ROUNDS):
-        images, choices = pool.images[kept], pool.choices[kept]
         if len(dropped) >= most:
             break
-        quiz = pool.quiz(kept)
-        guesser = ByClearCues(quiz, folds_by_image(images, random))
-        if not _beats_chance(guesser.beliefs(), quiz.truth, images, choices):
+        quiz, choices = pool.quiz(kept), pool.choices[kept]
+        guesser = _guesser(quiz, pool.images[kept], choices, random)
+        if guesser is None:
             break
-        # An exact balance would let a cross-validated guesser fall below chance, since what a fold has too much of,
-        # the others lack. Beliefs from a bootstrap sample leave the noise that fair answers would have.
+        # An exact balance would put a cross-validated guesser below chance, since what one fold has too much of, the
+        # others lack. Beliefs from a bootstrap sample leave the noise that fair answers would have.
         beliefs = guesser.beliefs(random.exponential(size=len(kept)))
         ranked, heights = _ranked(beliefs, choices), random.random(len(kept)) * beliefs.of(quiz.truth)
         surplus = np.flatnonzero(heights > ranked[:, -1])
@@ -70,3 +80,21 @@ def drop_order(pool: Pool, most: int, random: np.random.Generator) -> np.ndarray
             surplus = surplus[: most - len(dropped) if len(dropped) else (most + 1) // 2]
         dropped, kept = np.append(dropped, kept[surplus]), np.delete(kept, surplus)
     return dropped
+
+
+def weights_of(pool: Pool, most: int, random: np.random.Generator) -> np.ndarray:
+    """Weigh each row by its chance to be kept, with the answers levelled as far as `most` rows' weight allows."""
+    quiz = pool.quiz(np.arange(len(pool.images)))
+    guesser = _guesser(quiz, pool.images, pool.choices, random)
+    weights = np.ones(len(pool.images))
+    if guesser is None:
+        return weights
+    beliefs = guesser.beliefs()
+    ranked, likelihood = np.log(_ranked(beliefs, pool.choices)), beliefs.of(quiz.truth) + _TINY
+    for depth in np.arange(0, ranked.shape[1] - 1, 1 / _STEPS_TO_A_DEPTH):
+        whole, part = int(depth), depth % 1 + 1 / _STEPS_TO_A_DEPTH
+        levelled = (np.exp((1 - part) * ranked[:, whole] + part * ranked[:, whole + 1]) / likelihood).clip(max=1)
+        if (1 - levelled).sum() > most:
+            break
+        weights = levelled
+    return weights

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -34,21 +34,26 @@ def numbered(cues_of_each: Iterable[Iterable[Hashable]]) -> Cues:
     return Cues(owner[repeated], cue[repeated], len(numbers))
 
 
-def question_cues(texts: Sequence[str]) -> Cues:
-    """List each question's words, pairs of words, openings and whole text, and one cue that all of them have."""
+def question_cues(texts: Sequence[str], said: Sequence[str] | None = None) -> Cues:
+    """List each question's words, pairs of words, openings and whole text, and one cue that all of them have.
+
+    `said` is a model's blind answer to each, or empty.
+    """
     tokens = [words(text) for text in texts]
     counts = Counter(word for question in tokens for word in set(question))
     everywhere = {word for word, count in counts.items() if count >= _NEARLY_ALL * len(texts)}
 
-    def cues(question: list[str]) -> Iterator[Hashable]:
+    def cues(question: list[str], answer: str) -> Iterator[Hashable]:
         telling = [word for word in question if word not in everywhere]
         yield ()
+        if answer:
+            yield (answer,)
         yield from telling
         yield from pairwise(telling)
         yield from (("", *telling[:length]) for length in range(1, min(len(telling), _LONGEST_OPENING) + 1))
         yield ("", *question, "")
 
-    return numbered(map(cues, tokens))
+    return numbered(map(cues, tokens, said or repeat("")))
 
 
 def _standing(values: Sequence[float], place: int) -> tuple[bool, bool]:
@@ -63,13 +68,13 @@ def _numbers(options: Sequence[str]) -> list[float] | None:
         return None
 
 
-def option_cues(options: Sequence[str], question: str | None) -> list[list[Hashable]]:
-    """List the cues of each of a question's options, other than its position. Without `question`, none needs it."""
+def option_cues(options: Sequence[str], question: str, said: str) -> list[list[Hashable]]:
+    """List the cues of each of a question's options, other than its position. `said` is a model's blind choice."""
     tokens = [words(option) for option in options]
     lengths, sizes = [len(option) for option in options], [len(option) for option in tokens]
     in_options = Counter(word for option in tokens for word in set(option))
     alike = [sum(in_options[word] - 1 for word in set(option)) / max(len(option), 1) for option in tokens]
-    asked = set(words(question or ""))
+    asked = set(words(question))
     echoes = [len(asked.intersection(option)) for option in tokens]
     numbers, usual_length = _numbers(options), sum(lengths) / len(lengths)
     described = []
@@ -81,6 +86,8 @@ def option_cues(options: Sequence[str], question: str | None) -> list[list[Hasha
         cues.append(("words", *_standing(sizes, place)))
         cues.append(("like the others", *_standing(alike, place)))
         cues.append(("echoes the question", *_standing(echoes, place)))
+        if option == said:
+            cues.append(("said",))
         if numbers:
             cues.append(("rank", len(options), sum(number < numbers[place] for number in numbers)))
         described.append(cues)

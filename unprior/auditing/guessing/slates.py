@@ -1,6 +1,7 @@
 """The candidates that a guesser chooses among: a question's options, or answers that like questions have had."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -86,8 +87,8 @@ class Offer(NamedTuple):
 class OpenQuestions:
     """Questions without options. Their answers are numbered from 0."""
 
-    def __init__(self, texts: Sequence[str], answers: np.ndarray) -> None:
-        self._cues, self.truth = question_cues(texts), answers
+    def __init__(self, texts: Sequence[str], answers: np.ndarray, said: Sequence[str] | None = None) -> None:
+        self._cues, self.truth = question_cues(texts, said), answers
 
     def offer(self, training: np.ndarray) -> Offer:
         """Draw up the slates from the answers of the questions for which `training` is true."""
@@ -118,11 +119,13 @@ class Choices:
         options: Sequence[Sequence[str]],
         truth: np.ndarray,
         texts: Sequence[str] | None,
+        said: Sequence[str] | None = None,
         *,
         positions: bool = True,
         content: bool = True,
     ) -> None:
-        self.truth, self._cues = truth, question_cues(texts or [""] * len(options))
+        blank = [""] * len(options)
+        self.truth, self._cues = truth, question_cues(texts or blank)
         counts = np.array([len(offered) for offered in options])
         width = int(counts.max())
         self._candidates = np.where(np.arange(width) < counts[:, None], np.arange(width), _NONE)
@@ -132,8 +135,7 @@ class Choices:
         if positions:
             self._names.append(np.where(self._candidates >= 0, counts[:, None] * width + self._candidates, _NONE))
         if content:
-            questions = texts or [None] * len(options)
-            cues = numbered(cue for pair in zip(options, questions, strict=True) for cue in option_cues(*pair))
+            cues = numbered(chain.from_iterable(map(option_cues, options, texts or blank, said or blank)))
             self._parts.append((slots[cues.owner], cues.cue, cues.count))
             numbers: dict[str, int] = {}
             names = np.full(self._candidates.shape, _NONE)

@@ -1,0 +1,152 @@
+"""A model's measures, from its replies to the probes."""
+
+import numpy as np
+
+from unprior.auditing import leanings
+from unprior.auditing.benchmark import Benchmark
+from unprior.auditing.probes import BLIND, ORIGINAL, REWORDED, ROTATED, SWAPPED, USUAL
+from unprior.auditing.replies import Replied
+from unprior.auditing.rules import Shortcuts
+from unprior.auditing.tails import head_and_tail
+from unprior.auditing.verdict import Evidence, model_verdict
+from unprior.eval.comparison import ALL, by_answer_type
+from unprior.eval.intervals import TOO_FEW, Estimate
+from unprior.userio.settings import Table
+
+MEASURES = {
+    "accuracy": "accuracy",
+    "blind": "blind",
+    "swapped": "with another image",
+    "unchanged": "answers that stay with another image",
+    "follows": "answers that are the prior's",
+    "consistency": "answers that stay when reworded",
+    "head": "on frequent answers (head)",
+    "tail": "on rare answers (tail)",
+    "counterexamples": "on the shortcuts' counterexamples",
+}
+CHOICE_MEASURES = {"circular": "right in every rotation of the options", "steady": "choices that stay when rotated"}
+_WHY_NOT = {
+    "swapped": "all the questions are about one image",
+    "unchanged": "all the questions are about one image",
+    "follows": "there are no training questions, and too few others to guess from",
+    "consistency": "there are no changed paraphrases; `unprior augment --stage paraphrases` builds them for a dataset",
+    "head": "no question asked has a frequent answer in an uneven question type",
+    "tail": "no question asked has a rare answer in an uneven question type",
+    "counterexamples": "no question asked defies the shortcuts of a training split",
+}
+_NEEDS = {"blind": BLIND, "swapped": SWAPPED, "unchanged": SWAPPED, "consistency": REWORDED}
+EXAMPLES = 8
+Measures = dict[str, Estimate | None]
+
+
+def _of_other_probes(replied: dict[str, Replied]) -> Measures:
+    original, measures = replied[ORIGINAL], {}
+    for kind in (BLIND, SWAPPED):
+        if kind in replied:
+            measures[kind] = original.mean(replied[kind].scores)
+    if SWAPPED in replied:
+        measures["unchanged"] = original.mean(original.meanings == replied[SWAPPED].meanings)
+    if REWORDED in replied:
+        usual, reworded = replied[USUAL], replied[REWORDED]
+        before = usual.meanings[np.searchsorted(usual.rows, reworded.rows)]
+        measures["consistency"] = reworded.mean(reworded.meanings == before)
+    if ROTATED in replied:
+        rotated, worst = replied[ROTATED], original.scores.copy()
+        first = np.searchsorted(original.rows, rotated.rows)
+        np.minimum.at(worst, first, rotated.scores)
+        measures["circular"] = original.mean(worst)
+        measures["steady"] = rotated.mean(rotated.meanings == original.meanings[first])
+    return measures
+
+
+def _of_subsets(benchmark: Benchmark, original: Replied) -> Measures:
+    places = np.searchsorted(benchmark.rows, original.rows)
+    head, tail = head_and_tail(benchmark.audited)
+    subsets = {"head": head[places], "tail": tail[places]}
+    train = benchmark.rows_of("train")
+    if len(train):
+        subsets["counterexamples"] = Shortcuts(benchmark.questions.take(train)).counterexamples(original.questions)
+    return {name: original.mean(original.scores, where) for name, where in subsets.items()}
+
+
+def _worst(replied: dict[str, Replied], follows: np.ndarray) -> list[Table]:
+    """List wrong answers: first those that another image left as they were, and that the prior gives too."""
+    original, faults = replied[ORIGINAL], follows.astype(int)
+    if SWAPPED in replied:
+        faults += original.meanings == replied[SWAPPED].meanings
+    questions, kinds = original.questions, [kind for kind in (ORIGINAL, SWAPPED, BLIND) if kind in replied]
+    is_wrong = (original.scores == 0) & (original.meanings != questions.answer)
+    wrong = np.random.default_rng(0).permutation(np.flatnonzero(is_wrong)).tolist()
+    return [
+        {"question": questions.question[row], "image": questions.image_id[row], "truth": questions.answer[row]}
+        | {kind: replied[kind].meanings[row] or replied[kind].replies[row] for kind in kinds}
+        for row in sorted(wrong, key=lambda row: -faults[row])[:EXAMPLES]
+    ]
+
+
+def _left_out(measures: Measures, replied: dict[str, Replied], lacks: str) -> dict[str, str]:
+    """Say why each missing figure or interval is missing. `lacks` is why some probes could not be asked."""
+    reasons = {}
+    for name, value in measures.items():
+        if value is None:
+            reasons[name] = lacks if lacks and name in _NEEDS and _NEEDS[name] not in replied else _WHY_NOT[name]
+        elif value.interval is None:
+            reasons[name] = TOO_FEW
+    return reasons
+
+
+def audit_model(benchmark: Benchmark, replied: dict[str, Replied], lacks: str = "", is_run: bool = False) -> Table:
+    original = replied[ORIGINAL]
+    measures: Measures = dict.fromkeys(MEASURES) | {"accuracy": original.mean(original.scores)}
+    measures |= _of_other_probes(replied) | _of_subsets(benchmark, original)
+    splits = dict.fromkeys(measures, benchmark.split)
+    with_usual = [original]
+    if USUAL in replied:
+        splits["consistency"] = benchmark.split_of(replied[USUAL].rows[0])
+        if splits["consistency"] not in ("train", benchmark.split):
+            with_usual.append(replied[USUAL])
+
+    is_unmatched = original.scorer.unmatched(original.replies)
+    unmatched = [original.replies[row] for row in np.flatnonzero(is_unmatched)]
+    evidence = Evidence(measures, unmatched, len(original.replies), is_run)
+    counted = np.flatnonzero(original.scorer.counted)
+    needs_image = {}
+    if SWAPPED in replied:
+        sides = (replied[kind].scores[None, counted] for kind in (ORIGINAL, SWAPPED))
+        needs_image = by_answer_type(next(sides), next(sides), original.questions.take(counted))
+        evidence.needs_image = needs_image[ALL]
+    prior = leanings.prior_answers(benchmark, np.concatenate([part.rows for part in with_usual]))
+    follows = np.zeros(len(original.rows), dtype=bool)
+    if prior:
+        follows, is_usual = (
+            original.meanings == leanings.prior_meanings(prior, original),
+            leanings.is_usual(prior, original),
+        )
+        measures["follows"] = original.mean(follows)
+        evidence.prior_is, evidence.prior_is_right = prior.source, original.mean(is_usual)
+        evidence.misled = original.mean(follows, ~is_usual)
+        evidence.usual_and_unusual = leanings.usual_and_unusual(prior, with_usual)
+    if ROTATED in replied or len(original.questions.group):
+        evidence.positions = leanings.positions([replied[kind] for kind in (ORIGINAL, ROTATED) if kind in replied])
+
+    known = {name: value for name, value in measures.items() if value}
+    no_answer = {kind: int((part.meanings == "").sum()) for kind, part in replied.items()}
+    return {
+        "questions": len(counted),
+        **{name: known[name].mean if name in known else None for name in measures},
+        "intervals": {name: value.as_list() for name, value in known.items() if value.interval},
+        "counts": {name: value.questions for name, value in known.items()},
+        "splits": {name: splits[name] for name in known},
+        "left_out": _left_out(measures, replied, lacks),
+        "metric": original.scorer.name,
+        "needs_image": {kind: value.as_json() for kind, value in needs_image.items()},
+        "positions": {
+            label: place.chosen.as_json() | {"true": place.true} for label, place in evidence.positions.items()
+        },
+        "replies": sum(len(part.replies) for part in replied.values()),
+        "no_answer": sum(no_answer.values()),
+        "no_answer_by_probe": no_answer,
+        "unmatched": len(unmatched),
+        **model_verdict(evidence),
+        "examples": _worst(replied, follows),
+    }
