@@ -17,8 +17,11 @@ from unprior.augment.paraphrases.rules import broken_rule, is_same
 from unprior.augment.paraphrases.settings import ParaphraseSettings
 from unprior.augment.paraphrases.swaps import phrase_swaps, word_swaps
 from unprior.augment.paraphrases.translations import Candidates
-from unprior.eval.text import tokenise
+from unprior.eval.text import MAX_TOKENS
+from unprior.eval.text import words as words_in
 
+UNCHANGED = "unchanged"
+"""The route of a question that is its own paraphrase."""
 Source = Callable[[Sequence[str]], Sequence[Candidates]]
 """Gives candidates for each of some questions, by route."""
 
@@ -36,12 +39,16 @@ class Choice(msgspec.Struct, array_like=True):
 
 
 def unchanged(original: str) -> Paraphrase:
-    return Paraphrase(original, "unchanged", 1.0)
+    return Paraphrase(original, UNCHANGED, 1.0)
+
+
+def reads_alike(text: str, other: str) -> bool:
+    """Tell whether a model of the usual length, which sees only a question's first words, sees the same."""
+    return words_in(text)[:MAX_TOKENS] == words_in(other)[:MAX_TOKENS]
 
 
 def _alike(text: str, other: str) -> bool:
-    """To a reader, or to a model, which sees only a question's first words."""
-    return is_same(text, other) or tokenise(text) == tokenise(other)
+    return is_same(text, other) or reads_alike(text, other)
 
 
 class Paraphraser:
@@ -62,27 +69,28 @@ class Paraphraser:
         self._floor = settings.min_similarity if settings.guard else -np.inf
 
     def __call__(self, candidates: Mapping[str, Candidates]) -> tuple[dict[str, Paraphrase], Counter[str]]:
-        """Each original's first paraphrase, and how many candidates were rejected for each reason."""
-        found = self.choose(list(candidates), [lambda texts: [candidates[text] for text in texts]])
-        firsts = {text: (one.paraphrases or [unchanged(text)])[0] for text, one in found.items()}
-        return firsts, Counter(reason for one in found.values() for reason in one.rejected)
+        """Return each original's first paraphrase, and how many candidates were rejected for each reason."""
+        choices = self.choose(list(candidates), [lambda texts: [candidates[text] for text in texts]])
+        firsts = {text: (choice.paraphrases or [unchanged(text)])[0] for text, choice in choices.items()}
+        return firsts, Counter(reason for choice in choices.values() for reason in choice.rejected)
 
     def choose(self, originals: Sequence[str], sources: Iterable[Source]) -> dict[str, Choice]:
-        found = {original: Choice() for original in originals}
+        choices = {original: Choice() for original in originals}
         vectors: dict[str, np.ndarray] = {}
         fallbacks: list[Source] = [partial(self._swapped, swaps) for swaps in (word_swaps, phrase_swaps)]
         for source in [*sources, *fallbacks]:
-            if left := [text for text in originals if len(found[text].paraphrases) < self._settings.count]:
+            left = [text for text in originals if len(choices[text].paraphrases) < self._settings.count]
+            if left:
                 offers = zip(left, source(left), strict=True)
-                survivors = {text: self._survivors(text, offered, found[text]) for text, offered in offers}
-                self._judge(self._rated(survivors, vectors, found), found)
-        return found
+                survivors = {text: self._survivors(text, offered, choices[text]) for text, offered in offers}
+                self._judge(self._rated(survivors, vectors, choices), choices)
+        return choices
 
     def _swapped(self, swaps: Callable[[str, Lexicon], Iterable[str]], texts: Sequence[str]) -> list[Candidates]:
         return [{"synonym": list(swaps(text, self._lexicon))} for text in texts]
 
     def _survivors(self, original: str, offered: Candidates, choice: Choice) -> dict[str, str]:
-        """The route of each candidate that breaks no rule. The rules cost far less than any model."""
+        """Give the route of each candidate that breaks no rule. The rules cost far less than any model."""
         routes: dict[tuple[str, ...], tuple[str, str]] = {}
         for route, texts in offered.items():
             for text in texts:
@@ -90,18 +98,21 @@ class Paraphraser:
         survivors = {}
         for words, (text, route) in routes.items():
             if not words or _alike(original, text):
-                choice.rejected.append("same as the original" if words else "empty")
-            elif self._guard and (reason := broken_rule(original, text)):
+                reason: str | None = "same as the original" if words else "empty"
+            else:
+                reason = broken_rule(original, text) if self._guard else None
+            if reason:
                 choice.rejected.append(reason)
             else:
                 survivors[text] = route
         return survivors
 
     def _rated(
-        self, survivors: Mapping[str, dict[str, str]], vectors: dict[str, np.ndarray], found: dict[str, Choice]
+        self, survivors: Mapping[str, dict[str, str]], vectors: dict[str, np.ndarray], choices: dict[str, Choice]
     ) -> dict[str, list[Paraphrase]]:
         wanted = {text for original, left in survivors.items() if left for text in (original, *left)}
-        if sentences := sorted(wanted - vectors.keys()):
+        sentences = sorted(wanted - vectors.keys())
+        if sentences:
             vectors.update(zip(sentences, self._encode(sentences), strict=True))
         rated = {}
         for original, left in survivors.items():
@@ -109,32 +120,35 @@ class Paraphraser:
                 Paraphrase(text, route, round(float(vectors[original] @ vectors[text]), 4))
                 for text, route in left.items()
             ]
-            rated[original] = [one for one in every if one.similarity >= self._floor]
-            found[original].rejected += ["similarity"] * (len(every) - len(rated[original]))
+            rated[original] = [candidate for candidate in every if candidate.similarity >= self._floor]
+            choices[original].rejected += ["similarity"] * (len(every) - len(rated[original]))
         return rated
 
     def _rank(self, taken: Sequence[str], candidate: Paraphrase) -> tuple[float, float]:
-        """`diverse` prefers the words that are farthest from the original's and those of the chosen paraphrases."""
+        """Rate a candidate. `diverse` prefers words far from the original's and from the chosen paraphrases'."""
         if self._settings.choose == "similar":
             return 0, candidate.similarity
-        own = plain_words(candidate.text)
-        return -max(SequenceMatcher(None, plain_words(text), own).ratio() for text in taken), candidate.similarity
+        wording = plain_words(candidate.text)
+        likeness = max(SequenceMatcher(None, plain_words(text), wording).ratio() for text in taken)
+        return -likeness, candidate.similarity
 
-    def _judge(self, rated: Mapping[str, list[Paraphrase]], found: dict[str, Choice]) -> None:
-        """In rounds: the guard sees only the best remaining candidate of each question that lacks one."""
+    def _judge(self, rated: Mapping[str, list[Paraphrase]], choices: dict[str, Choice]) -> None:
+        """Choose in rounds: the guard sees only the best remaining candidate of each question that lacks one."""
         while rated:
             best = {}
             for original, left in rated.items():
-                taken = [original, *(one.text for one in found[original].paraphrases)]
-                left[:] = [one for one in left if not any(_alike(one.text, text) for text in taken[1:])]
+                taken = [original, *(candidate.text for candidate in choices[original].paraphrases)]
+                left[:] = [
+                    candidate for candidate in left if not any(_alike(candidate.text, text) for text in taken[1:])
+                ]
                 if left and len(taken) <= self._settings.count:
                     best[original] = max(left, key=partial(self._rank, taken))
                     left.remove(best[original])
-            pairs = [(original, one.text) for original, one in best.items()]
+            pairs = [(original, candidate.text) for original, candidate in best.items()]
             reasons = self._guard.objections(pairs) if self._guard else [None] * len(pairs)
-            for (original, one), reason in zip(best.items(), reasons, strict=True):
+            for (original, candidate), reason in zip(best.items(), reasons, strict=True):
                 if reason:
-                    found[original].rejected.append(reason)
+                    choices[original].rejected.append(reason)
                 else:
-                    found[original].paraphrases.append(one)
+                    choices[original].paraphrases.append(candidate)
             rated = {original: rated[original] for original in best}

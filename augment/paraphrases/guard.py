@@ -44,21 +44,22 @@ class Guard:
         return self._entailment([(_PREMISE.format(old), new) for old, new in pairs]) >= _ENTAILED
 
     def _is_fluent(self, pairs: Sequence["Pair"]) -> np.ndarray:
-        own, replaced = self._fluency(pairs), np.zeros(len(pairs))
-        doubtful = np.flatnonzero((own >= _NO_WORD) & (own < _UNLIKELY))
+        changed, replaced = self._fluency(pairs), np.zeros(len(pairs))
+        doubtful = np.flatnonzero((changed >= _NO_WORD) & (changed < _UNLIKELY))
         replaced[doubtful] = self._fluency([pairs[row][::-1] for row in doubtful.tolist()])
-        return (own >= _UNLIKELY) | (own >= replaced - _DROP)
+        return (changed >= _UNLIKELY) | (changed >= replaced - _DROP)
 
     def objections(self, pairs: Sequence["Pair"]) -> list[str | None]:
-        """For each question and candidate, why the candidate may not stand for it, or None if it may."""
-        found = ["same as the original" if is_same(*pair) else broken_rule(*pair) for pair in pairs]
+        """Tell, for each question and candidate, why the candidate may not stand for it, or None if it may."""
+        objections = ["same as the original" if is_same(*pair) else broken_rule(*pair) for pair in pairs]
         checks: list[tuple[str, Callable[[Sequence[Pair]], np.ndarray]]] = [
             ("meaning", self._follows),
             ("meaning", lambda left: self._follows([pair[::-1] for pair in left])),
             ("fluency", self._is_fluent),
         ]
         for reason, passes in checks:
-            if rows := [row for row, objection in enumerate(found) if not objection]:
+            rows = [row for row, objection in enumerate(objections) if not objection]
+            if rows:
                 for row in np.array(rows)[~passes([pairs[row] for row in rows])]:
-                    found[row] = reason
-        return found
+                    objections[row] = reason
+        return objections

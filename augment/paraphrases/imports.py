@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unprior.augment.paraphrases.choice import Paraphrase, unchanged
+from unprior.augment.paraphrases.choice import UNCHANGED, Paraphrase, reads_alike, unchanged
 from unprior.augment.paraphrases.english import plain_words
-from unprior.eval.text import tokenise, words
+from unprior.eval.text import words
 from unprior.readers.cells import as_list, as_question_id, as_text
 from unprior.readers.joins import by_id, covering
 from unprior.store.questions import Questions
@@ -23,17 +23,18 @@ _ID = ("question_id", "qid", "id")
 
 
 def _texts(value: object, field: str) -> list[str]:
-    """A text, or a list of them, without the empty ones."""
-    found = [text for one in as_list(value) if (text := as_text(one, field))]
-    if any(len(text) > limits.QUESTION_CHARACTERS for text in found):
+    """Read a text, or a list of them, without the empty ones."""
+    texts = [as_text(item, field) for item in as_list(value)]
+    if any(len(text) > limits.QUESTION_CHARACTERS for text in texts):
         raise ValueError(f"the {field} is over the limit of {limits.QUESTION_CHARACTERS:,} characters")
-    return found
+    return [text for text in texts if text]
 
 
 def _paraphrases(value: object) -> list[str]:
-    if not (found := _texts(value, "paraphrase")):
+    texts = _texts(value, "paraphrase")
+    if not texts:
         raise ValueError("the paraphrase is empty; to keep a question as it is, repeat it")
-    return found
+    return texts
 
 
 class Imported(NamedTuple):
@@ -43,16 +44,16 @@ class Imported(NamedTuple):
 
 
 def read_paraphrases(path: Path, encoding: str = "utf-8") -> Imported:
-    found: dict[int, list[str]] = {}
+    given: dict[int, list[str]] = {}
     columns = ColumnFinder.all_of({"question_id": _ID, "paraphrase": (*_NAMES, "question")})
     for member in tables_in(path, encoding=encoding):
-        found |= by_id(member, read_rows(member, columns), "paraphrase", _paraphrases)
-    return Imported(found, "question" not in columns.names_read("paraphrase"))
+        given |= by_id(member, read_rows(member, columns), "paraphrase", _paraphrases)
+    return Imported(given, "question" not in columns.names_read("paraphrase"))
 
 
 def _given(texts: Sequence[str], original: str, route: str) -> list[Paraphrase]:
-    """No guard and no encoder sees them, so their similarity is unknown."""
-    return [Paraphrase(text, route, np.nan) for text in dict.fromkeys(texts) if tokenise(text) != tokenise(original)]
+    """Take texts as they are. No guard and no encoder sees them, so their similarity is unknown."""
+    return [Paraphrase(text, route, np.nan) for text in dict.fromkeys(texts) if not reads_alike(text, original)]
 
 
 def imported(file: Imported, training: Questions, path: Path, count: int) -> list[list[Paraphrase]]:
@@ -60,10 +61,11 @@ def imported(file: Imported, training: Questions, path: Path, count: int) -> lis
     if not file.is_named:
         if all(texts == [original] for texts, original in pairs):
             raise UserError(f"{path} only repeats the questions. Name the column of its paraphrases `paraphrase`.")
-        if (most := max(len(texts) for texts, _ in pairs)) > count:
+        most = max(len(texts) for texts, _ in pairs)
+        if most > count:
             say(f"{path} has up to {most} texts under `question`; to train on all, set paraphrases.count={most}.")
         pairs = [(texts[:count], original) for texts, original in pairs]
-    return [_given(texts, old, "imported") or [Paraphrase(texts[0], "unchanged", np.nan)] for texts, old in pairs]
+    return [_given(texts, old, "imported") or [Paraphrase(texts[0], UNCHANGED, np.nan)] for texts, old in pairs]
 
 
 class Line(NamedTuple):
@@ -75,7 +77,7 @@ class Line(NamedTuple):
 
 
 def read_lines(path: Path, encoding: str, field: str) -> list[Line]:
-    """A table of a question's id or text, and a `candidate` or a `paraphrase`."""
+    """Read a table of a question's id or text, and a `candidate` or a `paraphrase`."""
     names = ("candidate", "candidates", *_NAMES) if field == "candidate" else _NAMES
     fields = {"question_id": _ID, "question": ("question", "original"), field: names, "replaces": ("replaces",)}
     lines = []
@@ -94,38 +96,41 @@ def read_lines(path: Path, encoding: str, field: str) -> list[Line]:
 
 
 def _matched(lines: Sequence[Line], training: Questions) -> Iterator[tuple[Line, list[int]]]:
-    """Each line with its questions' rows. A text matches whatever its case and punctuation."""
+    """Pair each line with its questions' rows. A text matches whatever its case and punctuation."""
     rows: dict[object, list[int]] = defaultdict(list)
     for row, (number, text) in enumerate(zip(training.question_id.tolist(), training.question.tolist(), strict=True)):
         rows[number].append(row)
         rows[tuple(words(text))].append(row)
-    if strays := [line.where for line in lines if line.question not in rows]:
+    strays = [line.where for line in lines if line.question not in rows]
+    if strays:
         say(f"Warning: {len(strays):,} of {len(lines):,} rows name no question of train or val: {examples(strays, 3)}")
     return ((line, rows[line.question]) for line in lines if line.question in rows)
 
 
 def candidates_by_text(lines: Sequence[Line], training: Questions) -> dict[str, list[str]]:
-    """Questions with one text share their candidates: the guard sees no image."""
-    found: dict[str, list[str]] = defaultdict(list)
+    """Group the candidates by their question's text, whichever id they name: the guard sees no image."""
+    given: dict[str, list[str]] = defaultdict(list)
     for line, rows in _matched(lines, training):
         for text in set(training.question[rows].tolist()):
-            found[text] += line.texts
-    if not found:
+            given[text] += line.texts
+    if not given:
         raise UserError("paraphrases.candidates has no row for any question of train or val.")
-    return found
+    return given
 
 
 def corrected(chosen: Sequence[list[Paraphrase]], lines: Sequence[Line], training: Questions) -> list[list[Paraphrase]]:
-    """A question's lines replace all its paraphrases, or the one that they name. Those with its id beat the others."""
-    own: dict[int, list[Line]] = defaultdict(list)
+    """Replace all of a question's paraphrases, or the one that a line names. Lines with its id beat the others."""
+    lines_of: dict[int, list[Line]] = defaultdict(list)
     for line, rows in _matched(lines, training):
         for row in rows:
-            own[row].append(line)
+            lines_of[row].append(line)
     result = list(chosen)
-    for row, applying in own.items():
+    for row, applying in lines_of.items():
         applying = [line for line in applying if isinstance(line.question, int)] or applying
         original, gone = training.question[row], {plain_words(line.replaces) for line in applying}
         new = _given([text for line in applying for text in line.texts], original, "corrected")
-        gone |= {plain_words(one.text) for one in [*new, unchanged(original)]}
-        result[row] = new + [one for one in chosen[row] if () not in gone and plain_words(one.text) not in gone]
+        replaces_all = () in gone
+        gone |= {plain_words(paraphrase.text) for paraphrase in [*new, unchanged(original)]}
+        kept = [] if replaces_all else [old for old in chosen[row] if plain_words(old.text) not in gone]
+        result[row] = new + kept
     return result

@@ -87,6 +87,10 @@ class WordNetLexicon(Lexicon):
             return lemmas[counts.index(max(counts))]
         return None
 
+    def _mostly_means(self, word: str, synset: Any) -> bool:
+        sense = self._dominant_sense(word)
+        return sense is not None and sense.synset() == synset
+
     def _find_synonyms(self, word: str) -> list[str]:
         sense = self._dominant_sense(word)
         if sense is None or sense.synset().lexname() not in self._VISIBLE:
@@ -99,7 +103,7 @@ class WordNetLexicon(Lexicon):
             for lemma in sense.synset().lemmas()
             if re.fullmatch(r"[a-z]{3,}", lemma.name()) and lemma.name() != sense.name()
             if lemma.count() and not english.is_plural(lemma.name())
-            if (own := self._dominant_sense(lemma.name())) is not None and own.synset() == sense.synset()
+            if self._mostly_means(lemma.name(), sense.synset())
         ]
         return [english.with_s(name) if is_plural else name for name in names]
 

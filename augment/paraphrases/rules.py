@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from unprior.augment.paraphrases import english
+from unprior.eval import grammar
 from unprior.eval.text import words
 
 _REQUEST = re.compile(r"^(please )?((can|could) you (please )?(tell( me)?|say)|do you know|tell me) (?=wh|how)")
@@ -15,13 +16,13 @@ _COUNT = re.compile(r"\bhow many\b|^(what|which) (is )?(the )?(total )?(number|c
 _NAMING = re.compile(r"^(is|are) (this|that|it|these|those|they) (an? |\w+$)")
 _EXISTING = re.compile(r"^(is|are) there |^(do|does) \w+ have ")
 _POSITIONS = ("left right", "top bottom", "upper lower", "foreground background")
-_DIRECTIONS = english.PREPOSITIONS - {"of"} | {"than"}
+_DIRECTIONS = grammar.PREPOSITIONS - {"of"} | {"than"}
 _ARTICLES = ("a", "an", "the")
 _UNGRAMMATICAL = re.compile(
     r"\ban [^aeiouh\d]|\ba [aio]|^(wh\w+|how) (the|this|that|these|those|there|it|he|she|they|you)\b| (is|are)$"
     r"|^[\w ]*\b(do|does|did) (the|this|that|it|he|she|they)( \w+)? \w+ing$"
 )
-_POINTERS = english.DEMONSTRATIVES | {"it", "they"}
+_POINTERS = grammar.DEMONSTRATIVES | {"it", "they"}
 _SYMBOL = re.compile(r"[^\w\s?.,'’‘\"“”!-]")
 
 
@@ -37,19 +38,21 @@ class Reading(NamedTuple):
 @lru_cache(maxsize=4096)
 def read(text: str) -> Reading:
     plain = _REQUEST.sub("", " ".join(english.plain_words(text)))
-    found = tuple(plain.split())
+    sequence = tuple(plain.split())
     clause = (english.plain_words(text.rpartition(",")[2]) or [""])[0]
     if _COUNT.search(plain):
         kind = "count"
-    elif found and found[0] not in english.QUESTION_WORDS and english.AUXILIARIES & {found[0], clause}:
-        kind = "choice" if "or" in found else "yes/no"
+    elif sequence and sequence[0] not in grammar.QUESTION_WORDS and grammar.AUXILIARIES & {sequence[0], clause}:
+        kind = "choice" if "or" in sequence else "yes/no"
     else:
-        kind = "open" if english.QUESTION_WORDS & set(found) or plain.startswith(("name ", "describe ")) else "none"
-    return Reading(text, found, kind, Counter(english.stem(one) for one in found if one not in english.FUNCTION_WORDS))
+        kind = "open" if grammar.QUESTION_WORDS & set(sequence) or plain.startswith(("name ", "describe ")) else "none"
+    return Reading(
+        text, sequence, kind, Counter(english.stem(word) for word in sequence if word not in grammar.FUNCTION_WORDS)
+    )
 
 
 def _differ(old: Reading, new: Reading, family: Collection[str], order: Callable[..., list[str]] = sorted) -> bool:
-    before, after = (order(word for word in one.words if word in family) for one in (old, new))
+    before, after = (order(word for word in reading.words if word in family) for reading in (old, new))
     return before != after
 
 
@@ -57,7 +60,10 @@ def _junk(old: Reading, new: Reading) -> bool:
     """Another length, script or symbols, or several sentences."""
 
     def marks(text: str) -> set[str]:
-        return {*_SYMBOL.findall(text), *(one for one in text.lower() if one.isalpha() and not one.isascii())}
+        return {
+            *_SYMBOL.findall(text),
+            *(letter for letter in text.lower() if letter.isalpha() and not letter.isascii()),
+        }
 
     def sentences(text: str) -> int:
         return len(re.findall(r"[?.!]\s+\w", text))
@@ -68,7 +74,9 @@ def _junk(old: Reading, new: Reading) -> bool:
 
 def _loop(old: Reading, new: Reading) -> bool:
     def stutters(reading: Reading) -> int:
-        return sum(one == other for one, other in pairwise(reading.words)) + (reading.words.count("there") > 1)
+        return sum(word == following for word, following in pairwise(reading.words)) + (
+            reading.words.count("there") > 1
+        )
 
     return stutters(new) > stutters(old) or any(n > max(1, old.content[stem]) for stem, n in new.content.items())
 
@@ -78,21 +86,21 @@ def _kind(old: Reading, new: Reading) -> bool:
     if old.kind != new.kind:
         return True
     before, after = (
-        next((word.replace("which", "what") for word in one.words if word in english.QUESTION_WORDS), "")
-        for one in (old, new)
+        next((word.replace("which", "what") for word in reading.words if word in grammar.QUESTION_WORDS), "")
+        for reading in (old, new)
     )
     if before != after and old.content == new.content and "like" not in old.words + new.words:
         return True
-    texts = [" ".join(one.words) for one in (old, new)]
-    return any(_NAMING.match(one) and _EXISTING.match(other) for one, other in (texts, texts[::-1]))
+    texts = [" ".join(reading.words) for reading in (old, new)]
+    return any(_NAMING.match(text) and _EXISTING.match(other) for text, other in (texts, texts[::-1]))
 
 
 def _tense(old: Reading, new: Reading) -> bool:
     """With the same words around it, another auxiliary asks of another time, or of what is only possible."""
 
     def mood(reading: Reading) -> str:
-        first = next((word for word in reading.words if word in english.AUXILIARIES), "")
-        if first in english.MODALS and not {"see", "seen"} & set(reading.words):
+        first = next((word for word in reading.words if word in grammar.AUXILIARIES), "")
+        if first in grammar.MODALS and not {"see", "seen"} & set(reading.words):
             return first
         return "past" if first in ("was", "were", "did", "had") else "present"
 
@@ -103,10 +111,10 @@ def _slip(old: Reading, new: Reading) -> bool:
     """A word that only changed its ending, an article that went missing, or a question left in a statement's order."""
 
     def bare(reading: Reading) -> list[str]:
-        return ["be" if word in english.BE else english.stem(word) for word in reading.words if word not in _ARTICLES]
+        return ["be" if word in grammar.BE else english.stem(word) for word in reading.words if word not in _ARTICLES]
 
     def articles(reading: Reading) -> int:
-        return sum(word in _ARTICLES or word in english.DEMONSTRATIVES for word in reading.words)
+        return sum(word in _ARTICLES or word in grammar.DEMONSTRATIVES for word in reading.words)
 
     def faults(reading: Reading) -> int:
         return len(_UNGRAMMATICAL.findall(" ".join(reading.words)))
@@ -122,27 +130,28 @@ def _garbled(old: Reading, new: Reading) -> bool:
         return sum(word in family for word in reading.words)
 
     is_stray = not count(old, _POINTERS) and any(
-        one in english.AUXILIARIES and other in _POINTERS - english.DEMONSTRATIVES for one, other in pairwise(new.words)
+        word in grammar.AUXILIARIES and following in _POINTERS - grammar.DEMONSTRATIVES
+        for word, following in pairwise(new.words)
     )
     is_cut = old.words[-2:] == ("are", "there") != new.words[-2:] and new.words[-1] == "there"
-    has_clause = count(new, english.QUESTION_WORDS) > count(old, english.QUESTION_WORDS)
-    is_swapped = old.words[1:] == new.words[1:] and {old.words[0], new.words[0]} <= english.BE | english.DO
+    has_clause = count(new, grammar.QUESTION_WORDS) > count(old, grammar.QUESTION_WORDS)
+    is_swapped = old.words[1:] == new.words[1:] and {old.words[0], new.words[0]} <= grammar.BE | grammar.DO
     return old.content == new.content and (is_stray or is_cut or has_clause or is_swapped)
 
 
 def _in_statement_order(reading: Reading) -> list[str]:
     """A question word that stands for the object goes to the end: "what is the table on" is "the table on what"."""
-    found = ["what" if word in english.QUESTION_WORDS else word for word in reading.words]
-    verb = next((place for place, word in enumerate(found[:-1]) if word in english.AUXILIARIES), 0)
-    if found[0] == "what" and verb and found[verb + 1] in english.DETERMINERS | english.PRONOUNS:
-        return found[verb:] + found[:verb]
-    return found
+    sequence = ["what" if word in grammar.QUESTION_WORDS else word for word in reading.words]
+    verb = next((place for place, word in enumerate(sequence[:-1]) if word in grammar.AUXILIARIES), 0)
+    if sequence[0] == "what" and verb and sequence[verb + 1] in grammar.DETERMINERS | grammar.PRONOUNS:
+        return sequence[verb:] + sequence[:verb]
+    return sequence
 
 
 def _roles(old: Reading, new: Reading) -> bool:
     """Two things trade sides around a verb or a preposition, or keep their sides while the verb turns passive."""
     before, after = _in_statement_order(old), _in_statement_order(new)
-    things = {word for word in {*before} & {*after} if word == "what" or word not in english.FUNCTION_WORDS}
+    things = {word for word in {*before} & {*after} if word == "what" or word not in grammar.FUNCTION_WORDS}
 
     def sides(sentence: list[str], place: int) -> tuple[set[str], set[str]]:
         left, right = things & {*sentence[:place]}, things & {*sentence[place + 1 :]}
@@ -150,12 +159,12 @@ def _roles(old: Reading, new: Reading) -> bool:
 
     def is_passive(sentence: list[str], place: int) -> bool:
         return sentence[place + 1 : place + 2] == ["by"] or (
-            sentence[place].endswith("ed") and "did" not in sentence and bool(english.BE & {*sentence})
+            sentence[place].endswith("ed") and "did" not in sentence and bool(grammar.BE & {*sentence})
         )
 
     for place, (word, following) in enumerate(pairwise([*before, ""])):
-        is_verb = word.endswith(("ing", "ed")) or following in english.DETERMINERS - {"'s"} | english.PRONOUNS
-        if word in _DIRECTIONS or (is_verb and word not in english.FUNCTION_WORDS):
+        is_verb = word.endswith(("ing", "ed")) or following in grammar.DETERMINERS - {"'s"} | grammar.PRONOUNS
+        if word in _DIRECTIONS or (is_verb and word not in grammar.FUNCTION_WORDS):
             for there in (there for there, other in enumerate(after) if english.stem(other) == english.stem(word)):
                 (left, right), (new_left, new_right) = sides(before, place), sides(after, there)
                 traded, kept = left & new_right and right & new_left, left & new_left and right & new_right
@@ -169,11 +178,11 @@ RULES: dict[str, Callable[[Reading, Reading], bool]] = {
     "junk": _junk,
     "loop": _loop,
     "kind of question": _kind,
-    "negation": lambda old, new: len(english.NEGATIONS & {*old.words}) % 2 != len(english.NEGATIONS & {*new.words}) % 2,
+    "negation": lambda old, new: len(grammar.NEGATIONS & {*old.words}) % 2 != len(grammar.NEGATIONS & {*new.words}) % 2,
     "numbers": lambda old, new: _differ(old, new, {word for word in old.words + new.words if word.isdigit()}),
     "colours": lambda old, new: _differ(old, new, english.COLOURS, sorted if old.kind == "choice" else list),
     "sides": lambda old, new: any(
-        _differ(old, new, pair) and all({*pair} & {*one.words} for one in (old, new))
+        _differ(old, new, pair) and all({*pair} & {*reading.words} for reading in (old, new))
         for pair in map(str.split, _POSITIONS)
     ),
     "tense": _tense,

@@ -5,27 +5,26 @@ from typing import Annotated, Literal
 import msgspec
 
 from unprior.augment.text.encoder import SENTENCE_MODEL
-from unprior.userio.settings import Device, Seed, Settings, SourceFile, Table
+from unprior.userio.settings import Device, File, ModelName, Names, Seed, Settings, Table
 
-PARAPHRASES, TRANSLATIONS = "paraphrases", "translations"
 DRAW_KEYS = ("share", "seed")
 
 
 class ParaphraseSettings(Settings, frozen=True):
-    file: str | SourceFile = ""
+    file: File = ""
     """Paraphrases to import, in place of making them."""
     min_similarity: Annotated[float, msgspec.Meta(ge=-1, le=1)] = 0.8
     guard: bool = True
     """False gives the paper's choice: the most similar candidate, however dissimilar, whatever it asks."""
-    synonyms: str = "wordnet"
-    """Or a PPDB file, or "none"."""
-    encoder: str = SENTENCE_MODEL
+    synonyms: Annotated[str, Names("file", but=("wordnet", "none"))] = "wordnet"
+    """Or a PPDB file."""
+    encoder: ModelName = SENTENCE_MODEL
     device: Device = "auto"
     count: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
     choose: Literal["similar", "diverse"] = "similar"
-    candidates: str | SourceFile = ""
+    candidates: File = ""
     """A table of candidates, in place of translations."""
-    generator: str = ""
+    generator: ModelName = ""
     """An instruction-tuned model that writes candidates, in place of translations."""
     lazy: bool = False
     """Does nothing; released recipes may have it."""
@@ -33,9 +32,9 @@ class ParaphraseSettings(Settings, frozen=True):
     """The share of the training texts that get paraphrases. The others are their own."""
     seed: Seed = 0
     """Draws that share."""
-    corrections: str | SourceFile = ""
-    entailment: str = "cross-encoder/nli-deberta-v3-xsmall"
-    fluency: str = "distilbert/distilroberta-base"
+    corrections: File = ""
+    entailment: ModelName = "cross-encoder/nli-deberta-v3-xsmall"
+    fluency: ModelName = "distilbert/distilroberta-base"
 
     def __post_init__(self) -> None:
         if self.file and (self.candidates or self.generator):

@@ -1,41 +1,44 @@
 """The `translations` stage: candidates for each distinct training text, through French and German and back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-import msgspec
-
-from unprior.augment.batching import chunks
 from unprior.augment.hub import ModelFiles
-from unprior.augment.paraphrases.settings import DRAW_KEYS, PARAPHRASES, TRANSLATIONS, ParaphraseSettings
+from unprior.augment.memoised import Work, memoised_map
+from unprior.augment.paraphrases.settings import DRAW_KEYS, ParaphraseSettings
 from unprior.augment.paraphrases.share import drawn_texts
-from unprior.augment.paraphrases.translator import Translator, translation_device
-from unprior.augment.shards import Advance, Job, Runner, run_here
+from unprior.augment.paraphrases.translator import Translator, check_precision, translation_device
+from unprior.augment.shards import Advance, Runner, run_here
 from unprior.augment.stage import Cost, Inputs, Stage
 from unprior.store.artifacts import Statistics
 from unprior.store.questions import on_training_side
+from unprior.store.stage_names import PARAPHRASES, QUESTIONS, SPLIT, TRANSLATIONS
 from unprior.store.tables import read_table, texts, write_table
-from unprior.userio.files import digest, read_json, write_bytes
-from unprior.userio.progress import progress, say
-from unprior.userio.settings import Device, Natural, Positive, Settings, Table, parse_settings
+from unprior.userio.progress import say
+from unprior.userio.settings import Device, Names, Natural, Positive, Settings, Table, parse_settings
 
 PIVOTS = ("fr", "de")
 DIRECTIONS = ("en-fr", "fr-en", "en-de", "de-en")
 MODEL_SETS = {
     "marian": {direction: f"Helsinki-NLP/opus-mt-{direction}" for direction in DIRECTIONS},
-    "t5": {one: "google-t5/t5-small" if one.startswith("en") else "google/flan-t5-small" for one in DIRECTIONS},
+    "t5": {
+        "en-fr": "google-t5/t5-small",
+        "fr-en": "google/flan-t5-small",
+        "en-de": "google-t5/t5-small",
+        "de-en": "google/flan-t5-small",
+    },
 }
-SHARD_SIZE = 2048
+_SHORTLIST_OF_T5 = 2000
 
 Candidates = dict[str, list[str]]
 """For one text, those of each route, such as a pivot language, best first."""
 
 
 class TranslationSettings(Settings, frozen=True):
-    models: Literal["marian", "t5"] | dict[str, str] = "marian"
+    models: Annotated[Literal["marian", "t5"] | dict[str, str], Names("model", but=("marian", "t5"))] = "marian"
     precision: Literal["int8", "float16", "float32"] = "int8"
     beams: Positive = 5
     shortlist: Natural | None = None
@@ -51,7 +54,9 @@ class TranslationSettings(Settings, frozen=True):
 
     @property
     def commonest_tokens(self) -> int:
-        return 2000 * (self.models == "t5") if self.shortlist is None else self.shortlist
+        if self.shortlist is not None:
+            return self.shortlist
+        return _SHORTLIST_OF_T5 if self.models == "t5" else 0
 
     @property
     def model_names(self) -> dict[str, str]:
@@ -66,37 +71,42 @@ class BackTranslator:
             for direction in DIRECTIONS
         }
 
-    def __call__(
-        self, originals: Sequence[str], advance: Callable[[int], None] = lambda _: None, pivots: Sequence[str] = PIVOTS
-    ) -> list[Candidates]:
-        """`advance` counts one for each text in each of the four directions."""
-        candidates: list[Candidates] = [{} for _ in originals]
-        for pivot in pivots:
-            foreign = [best for (best,) in self._translators[f"en-{pivot}"].translate(originals, 1, advance)]
-            distinct = sorted(set(foreign))
-            if self._shortlist and originals:
-                self._translators[f"{pivot}-en"].restrict(self._shortlist, originals)
-            back = dict(
-                zip(distinct, self._translators[f"{pivot}-en"].translate(distinct, self._beams, advance), strict=True)
-            )
-            advance(len(foreign) - len(distinct))
-            for found, text in zip(candidates, foreign, strict=True):
-                found[pivot] = back[text] + [""] * (self._beams - len(back[text]))
-        return candidates
+    def __call__(self, originals: Sequence[str], advance: Advance = lambda _: None) -> list[Candidates]:
+        """Give each text its round trips. `advance` counts one for each text in each of the four directions."""
+        by_pivot = {pivot: self._round_trips(originals, pivot, advance) for pivot in PIVOTS}
+        return [{pivot: by_pivot[pivot][row] for pivot in PIVOTS} for row in range(len(originals))]
+
+    def _round_trips(self, originals: Sequence[str], pivot: str, advance: Advance) -> list[list[str]]:
+        way_out, way_back = self._translators[f"en-{pivot}"], self._translators[f"{pivot}-en"]
+        foreign = [best for (best,) in way_out.translate(originals, 1, advance)]
+        distinct = sorted(set(foreign))
+        if self._shortlist and originals:
+            way_back.restrict(self._shortlist, originals)
+        back = dict(zip(distinct, way_back.translate(distinct, self._beams, advance), strict=True))
+        advance(len(foreign) - len(distinct))
+        return [back[text] + [""] * (self._beams - len(back[text])) for text in foreign]
 
 
 @dataclass(frozen=True)
-class Translation:
+class Translation(Work):
     settings: TranslationSettings
     models: Mapping[str, ModelFiles]
     cache: Path
 
+    value_type = Candidates
+    shard_size = 2048
+
     def load(self) -> BackTranslator:
         return BackTranslator(self.settings, self.models, self.cache)
 
-    def run(self, translate: BackTranslator, shard: tuple[Path, Sequence[str]], advance: Advance) -> None:
-        path, originals = shard
-        write_bytes(path, msgspec.json.encode(dict(zip(originals, translate(originals, advance), strict=True))))
+    def weight(self, item: str) -> int:
+        return len(DIRECTIONS)
+
+    def is_full(self, weight: int) -> bool:
+        return weight >= self.shard_size * len(DIRECTIONS)
+
+    def compute(self, loaded: BackTranslator, items: Sequence[str], advance: Advance) -> list[Candidates]:
+        return loaded(items, advance)
 
 
 def read_translations(folder: Path) -> dict[str, Candidates]:
@@ -105,44 +115,32 @@ def read_translations(folder: Path) -> dict[str, Candidates]:
 
 
 def build_translations(
-    originals: Sequence[str],
-    settings: TranslationSettings,
-    models: Mapping[str, ModelFiles],
+    originals: Iterable[str],
+    work: Translation,
     out: Path,
     shards: Path,
-    cache: Path,
+    *,
     earlier: Iterable[Path] = (),
     run: Runner = run_here,
 ) -> Statistics:
     """Translate those of `originals` that neither `shards` nor the `earlier` artifacts of the same models hold."""
-    wanted = set(originals)
+    ordered = sorted(set(originals))
     known: dict[str, Candidates] = {}
     for folder in earlier:
-        known |= {text: found for text, found in read_translations(folder).items() if text in wanted}
-    for shard in sorted(shards.glob("[!.]*.json")):
-        known |= read_json(shard, dict[str, Candidates])
-    # Texts of like length share a shard, which fills the translator's batches.
-    todo = sorted(wanted - set(known), key=lambda text: (len(text), text))
-    steps = len(DIRECTIONS)
-    parts = {shards.absolute() / f"{digest(part)}.json": part for part in chunks(todo, SHARD_SIZE)}
-    with progress("translations", steps * len(wanted), steps * (len(wanted) - len(todo))) as advance:
-        jobs = [Job((path, part), steps * len(part)) for path, part in parts.items()]
-        run(Translation(settings, models, cache.absolute()), jobs, advance)
-    for path in parts:
-        known |= read_json(path, dict[str, Candidates])
-    ordered = sorted(wanted)
-    columns = {pivot: texts([known[text][pivot] for text in ordered]).reshape(-1, settings.beams) for pivot in PIVOTS}
+        known |= read_translations(folder)
+    by_length = sorted(ordered, key=len)  # texts of like length share a shard, which fills the translator's batches
+    memo = memoised_map(by_length, work, shards, label=TRANSLATIONS, known=known, run=run)
+    candidates = [memo[text] for text in ordered]
+    columns = {pivot: texts([row[pivot] for row in candidates]).reshape(-1, work.settings.beams) for pivot in PIVOTS}
     write_table(out, {"text": texts(ordered), **columns})
-    say(
-        f"translations: {len(ordered):,} distinct texts, {len(ordered) - len(todo):,} of them already in the store",
-        is_detail=True,
-    )
-    return {"texts": len(ordered), "translated": len(todo)}
+    stored = len(ordered) - memo.computed
+    say(f"translations: {len(ordered):,} distinct texts, {stored:,} of them already in the store", is_detail=True)
+    return {"texts": len(ordered), "translated": memo.computed}
 
 
 class TranslationsStage(Stage):
     name = TRANSLATIONS
-    inputs = ("questions", "split")
+    inputs = (QUESTIONS, SPLIT)
     Settings = TranslationSettings
 
     def configure(self, table: Table) -> None:
@@ -164,22 +162,25 @@ class TranslationsStage(Stage):
         return list(self.settings.model_names.values())
 
     def identify(self) -> Table:
-        revisions = {direction: model.revision for direction, model in self._models.items()}
         shortlist = self.settings.commonest_tokens
         # Only a Marian model's two sides differ, so what the T5 pair gave under format 1 keeps its key.
-        side = {"tokens": "target"} if shortlist and self.settings.models != "t5" else {}
-        own = {"precision": self.settings.precision, "beams": self.settings.beams, "shortlist": shortlist}
-        return {"models": revisions} | own | side | self._draw
+        has_target_tokens = shortlist and self.settings.models != "t5"
+        return {
+            "models": {direction: model.revision for direction, model in self._models.items()},
+            "precision": self.settings.precision,
+            "beams": self.settings.beams,
+            "shortlist": shortlist,
+            "tokens": "target" if has_target_tokens else "source",
+            **self._draw,
+        }
 
     def check(self) -> None:
-        translation_device(self.settings.device)
+        check_precision(self.settings.precision, translation_device(self.settings.device))
         for model in self._models.values():
             model.folder()
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
         corpus = self.corpus(inputs)
         originals = drawn_texts(corpus.questions.take(on_training_side(corpus.split)), **self._draw)
-        earlier = self.earlier(*DRAW_KEYS)
-        return build_translations(
-            originals, self.settings, self._models, out, shards, self.store.cache, earlier, self.runner
-        )
+        work = Translation(self.settings, self._models, self.store.cache.absolute())
+        return build_translations(originals, work, out, shards, earlier=self.earlier(*DRAW_KEYS), run=self.runner)

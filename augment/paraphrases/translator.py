@@ -5,7 +5,6 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,51 +14,54 @@ from typing import Any
 
 from filelock import FileLock
 
-from unprior.augment.batching import BatchSize
-from unprior.augment.hub import ModelFiles, loading
-from unprior.train.devices import cores
+from unprior.augment.batching import BatchSize, in_batches
+from unprior.augment.hub import ModelFiles, load_weights, loading
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say_once
 
 LANGUAGES = {"en": "English", "fr": "French", "de": "German"}
 _CUBLAS = "libcublas.so.12"
 _LONGEST_INPUT = 200  # tokens; Marian has 512 positions, and the output may be twice the input
+_HYPOTHESES_IN_A_BATCH = {"cpu": 320, "cuda": 2560}
+"""On a CPU, each product first repacks its weights, so a large batch pays even where the arithmetic is the same."""
 
 
 def _in_another_thread(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Opening a model sets the calling thread's OpenMP count to 1, which would leave torch with one core for good."""
+    """Call it in a thread: opening a model sets its thread's OpenMP count to 1, which would hold for torch too."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(function, *arguments, **options).result()
 
 
 def _converted(model: ModelFiles, folder: Path, precision: str, cache: Path) -> Path:
-    """The model in CTranslate2's format, converted once."""
-    import ctranslate2
+    """Convert the model to CTranslate2's format, once, and return its folder."""
+    from ctranslate2.converters import TransformersConverter
 
-    target = cache / "ctranslate2" / f"{model.revision}-{precision}"
+    class Converter(TransformersConverter):
+        def load_model(self, kind: Any, path: str, **options: Any) -> Any:
+            return load_weights(kind, Path(path), dtype=options.get("dtype") or "auto")
+
+    target = cache / "ctranslate2" / precision / model.revision
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{target}.lock"):
         if not target.exists():
             unfinished = Path(f"{target}.partial")
             shutil.rmtree(unfinished, ignore_errors=True)
-            ctranslate2.converters.TransformersConverter(str(folder)).convert(str(unfinished), quantization=precision)
+            Converter(str(folder)).convert(str(unfinished), quantization=precision)
             unfinished.rename(target)
     return target
 
 
 def _has_cublas() -> bool:
-    """CTranslate2's wheels load CUDA 12's cuBLAS at the first product, by name, whichever CUDA torch came with."""
-    for place in (
-        _CUBLAS,
-        *(path for folder in sys.path for path in Path(folder).glob(f"nvidia/cublas/lib/{_CUBLAS}")),
-    ):
+    """Load CUDA 12's cuBLAS, which CTranslate2's wheels ask for by name, whichever CUDA torch came with."""
+    installed = [path for folder in sys.path for path in Path(folder).glob(f"nvidia/cublas/lib/{_CUBLAS}")]
+    for place in (_CUBLAS, *installed):
         with suppress(OSError):
             return bool(ctypes.CDLL(str(place), ctypes.RTLD_GLOBAL))
     return False
 
 
 def translation_device(name: str) -> str:
-    """What CTranslate2 can use of that device: "cpu", "cuda" or "cuda:N"."""
+    """Tell what CTranslate2 can use of that device: "cpu", "cuda" or "cuda:N"."""
     import ctranslate2
 
     if name == "cpu" or (name == "auto" and not ctranslate2.get_cuda_device_count()):
@@ -75,14 +77,30 @@ def translation_device(name: str) -> str:
     return "cpu"
 
 
+def check_precision(precision: str, device: str) -> None:
+    """Raise if that device, as `translation_device` names it, cannot compute in that precision."""
+    import ctranslate2
+
+    kind, _, index = device.partition(":")
+    if kind == "cuda" and int(index or 0) >= ctranslate2.get_cuda_device_count():
+        raise UserError(f'translations.device is "{device}", but CTranslate2 sees no such GPU. Use "auto".')
+    supported = ctranslate2.get_supported_compute_types(kind, int(index or 0))
+    if precision not in supported:
+        choices = ", ".join(name for name in ("int8", "float16", "float32") if name in supported)
+        raise UserError(f'Bad setting translations.precision: "{device}" cannot use {precision}. It can: {choices}.')
+
+
 class Translator:
     def __init__(self, model: ModelFiles, direction: str, precision: str, device: str, cache: Path) -> None:
         """`direction` is such as "en-fr". A T5 model is told it in words; a Marian model knows only one."""
         import ctranslate2
+        import torch
         from transformers import AutoConfig, AutoTokenizer
 
-        kind, _, index = translation_device(device).partition(":")
-        self._batch = BatchSize(32 if kind == "cpu" else 512)
+        device = translation_device(device)
+        check_precision(precision, device)
+        kind, _, index = device.partition(":")
+        self._kind, self._batches = kind, dict[int, BatchSize]()
         with loading(model) as folder, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -97,9 +115,8 @@ class Translator:
                 device=kind,
                 device_index=int(index or 0),
                 compute_type=precision,
-                inter_threads=cores() if kind == "cpu" else 1,
+                inter_threads=torch.get_num_threads() if kind == "cpu" else 1,
                 intra_threads=1,
-                max_queued_batches=-1,
             )
             self._engine, self._is_restricted = self._open(str(self._folder)), False
 
@@ -120,37 +137,32 @@ class Translator:
             self._engine, self._is_restricted = self._open(folder), True
 
     def translate(self, texts: Sequence[str], beams: int, advance: Callable[[int], None]) -> list[list[str]]:
-        """The `beams` best translations of each text.
+        """Return the `beams` best translations of each text.
 
         A batch holds inputs of one length. So nothing is padded, and the cap on the output's length, which stops a
-        model that rambles, depends on the text alone.
+        model that rambles, depends on the text alone. Every batch is waited for: one that the engine still works on
+        when a signal ends the process would crash it.
         """
-        return self._batch.call(lambda size: self._translate(texts, beams, size, advance))
+        if not texts:
+            return []
 
-    def _translate(
-        self, texts: Sequence[str], beams: int, size: int, advance: Callable[[int], None]
-    ) -> list[list[str]]:
-        prompts = [self._prompt + text for text in texts]
-        encoded = self._tokenizer(prompts, truncation=True, max_length=_LONGEST_INPUT)["input_ids"] if texts else []
-        by_length = defaultdict(list)
-        for row, ids in enumerate(encoded):
-            by_length[len(ids)].append(row)
-        pending: list[tuple[int, Any]] = []
-        for length, rows in sorted(by_length.items(), reverse=True):
-            results = self._engine.translate_batch(
-                [self._tokenizer.convert_ids_to_tokens(encoded[row]) for row in rows],
+        def search(batch: list[list[str]]) -> list[Any]:
+            results: list[Any] = self._engine.translate_batch(
+                batch,
                 beam_size=beams,
                 num_hypotheses=beams,
-                max_decoding_length=2 * (length - self._prompt_length) + 6,
-                max_batch_size=size,
+                max_decoding_length=2 * (len(batch[0]) - self._prompt_length) + 6,
                 use_vmap=self._is_restricted,
-                asynchronous=True,
             )
-            pending += zip(rows, results, strict=True)
-        translations: list[list[str]] = [[] for _ in texts]
-        for row, result in pending:
-            hypotheses = [self._tokenizer.convert_tokens_to_ids(tokens) for tokens in result.result().hypotheses]
-            decoded = self._tokenizer.batch_decode(hypotheses, skip_special_tokens=True)
-            translations[row] = [text.strip() for text in decoded]
-            advance(1)
-        return translations
+            return results
+
+        prompts = [self._prompt + text for text in texts]
+        encoded = self._tokenizer(prompts, truncation=True, max_length=_LONGEST_INPUT)["input_ids"]
+        inputs = [self._tokenizer.convert_ids_to_tokens(ids) for ids in encoded]
+        size = self._batches.setdefault(beams, BatchSize(max(1, _HYPOTHESES_IN_A_BATCH[self._kind] // beams)))
+        results = in_batches(search, inputs, size, alike=len, each_core=self._kind == "cpu", advance=advance)
+        return [[self._text(tokens) for tokens in result.hypotheses] for result in results]
+
+    def _text(self, tokens: list[str]) -> str:
+        ids = self._tokenizer.convert_tokens_to_ids(tokens)
+        return str(self._tokenizer.decode(ids, skip_special_tokens=True)).strip()

@@ -15,8 +15,9 @@ _LEXICOGRAPHER_FILES = 45
 
 
 def find_wordnet() -> Path | None:
-    """An installed copy: the system's, or nltk's. Found without importing nltk, which is slow."""
-    if named := os.environ.get("WNSEARCHDIR"):
+    """Find an installed copy, the system's or nltk's, without importing nltk, which is slow."""
+    named = os.environ.get("WNSEARCHDIR")
+    if named:
         if not (Path(named) / "index.noun").is_file():
             raise UserError(f"WNSEARCHDIR is {named}, which holds no WordNet (no index.noun).")
         return Path(named)
@@ -32,11 +33,11 @@ def find_wordnet() -> Path | None:
 def download_wordnet() -> Path:
     import nltk
 
-    nltk.download(
-        "wordnet", download_dir=str(Path.home() / "nltk_data"), quiet=True, print_error_to=(why := io.StringIO())
-    )
-    if found := find_wordnet():
-        return found
+    why = io.StringIO()
+    nltk.download("wordnet", download_dir=str(Path.home() / "nltk_data"), quiet=True, print_error_to=why)
+    installed = find_wordnet()
+    if installed:
+        return installed
     cause = " ".join(why.getvalue().replace("[nltk_data]", "").split())
     raise UserError(
         f"WordNet is not installed, and nltk could not download it. {cause}\n"

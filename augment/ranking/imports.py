@@ -10,6 +10,7 @@ import numpy as np
 from unprior.readers.joins import by_id, covering
 from unprior.store.artifacts import Statistics
 from unprior.store.corpus import Corpus
+from unprior.store.stage_names import RANKING
 from unprior.store.tables import write_table
 from unprior.userio import limits
 from unprior.userio.archives import Member, members
@@ -22,20 +23,18 @@ _REGIONS = {"question_id": ("question_id",), "regions": ("regions", "ranking")}
 
 
 def _ranking(value: object) -> np.ndarray:
-    """A list of indices; in a CSV cell, the same as JSON."""
+    """Read a list of indices; in a CSV cell, the same as JSON."""
     ranking = np.squeeze(msgspec.json.decode(value, type=list[int]) if isinstance(value, str) else np.asarray(value))
     if ranking.ndim > 1 or not ranking.size or ranking.dtype.kind not in "iu":
         raise ValueError("the regions are not a list of whole numbers, such as [3, 0, 7]")
-    if (
-        len(set(indices := ranking.ravel().tolist())) < ranking.size
-        or not 0 <= min(indices) <= max(indices) < limits.REGIONS
-    ):
+    indices = ranking.ravel().tolist()
+    if len(set(indices)) < len(indices) or not 0 <= min(indices) <= max(indices) < limits.REGIONS:
         raise ValueError(f"the regions {examples(indices, 8)} hold one twice, or one that is out of range")
     return np.array(indices, dtype=np.int16)
 
 
 def _ranking_rows(member: Member) -> Iterator[Row]:
-    """The released file is a pickled dictionary from question id to indices. JSON may be such an object too."""
+    """Read a table, or a dictionary from question id to indices: in JSON, or pickled as DDG's authors did."""
     content: Any = None
     if member.suffix == ".json" and (text := member.text()).lstrip().startswith("{"):
         try:
@@ -53,20 +52,22 @@ def _ranking_rows(member: Member) -> Iterator[Row]:
 
 
 def read_rankings(path: Path) -> dict[int, np.ndarray]:
-    found: dict[int, np.ndarray] = {}
+    rankings: dict[int, np.ndarray] = {}
     for member in members(path, r"\.(npy|pkl|json|jsonl|csv|tsv|parquet)$"):
-        found |= by_id(member, _ranking_rows(member), "regions", _ranking)
-    return found
+        rankings |= by_id(member, _ranking_rows(member), "regions", _ranking)
+    return rankings
 
 
-def import_regions(path: Path, corpus: Corpus, out: Path, found: Mapping[int, np.ndarray] | None = None) -> Statistics:
-    """`found` is the file, if it was read."""
+def import_regions(
+    path: Path, corpus: Corpus, out: Path, rankings: Mapping[int, np.ndarray] | None = None
+) -> Statistics:
+    """Store a file's rankings. `rankings` is its content, if it was read."""
     assert corpus.features is not None
     rows = corpus.rows("train", "val")
     ids, counts = corpus.questions.question_id[rows], corpus.features.counts[corpus.image_rows[rows]]
     table = np.full((len(rows), corpus.features.counts.max()), -1, dtype=np.int16)
-    with progress("regions", 1):
-        for row, ranking in enumerate(covering(found or read_rankings(path), ids, path)):
+    with progress(RANKING, 1):
+        for row, ranking in enumerate(covering(rankings or read_rankings(path), ids, path)):
             if ranking.max() >= counts[row]:
                 raise UserError(
                     f"{path}, question id {ids[row]}: region {ranking.max()} is out of range; its image has the "

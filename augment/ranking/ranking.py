@@ -7,67 +7,67 @@ from typing import ClassVar
 import numpy as np
 
 from unprior.augment.batching import BatchSize, on_each_core
-from unprior.augment.columns import ColumnStage, Computation, build_columns
+from unprior.augment.columns import ColumnStage
+from unprior.augment.declared import DeclaredStage
 from unprior.augment.ranking import imports
-from unprior.augment.stage import Inputs, Stage
+from unprior.augment.stage import Inputs
 from unprior.store.artifacts import Statistics
 from unprior.store.corpus import Corpus
-from unprior.userio.settings import Device, Settings, Table
+from unprior.store.stage_names import FEATURES, QUESTIONS, RANKING, SPLIT, TEACHER
+from unprior.userio.settings import Device, FilePath, Settings, Table
 
 _QUESTIONS_FOR_A_CORE = 512
 
 
 class RegionSettings(Settings, frozen=True):
-    file: str = ""
+    file: FilePath = ""
     """Rankings to import in place of the teacher's."""
     device: Device = "auto"
 
 
 def rank(attention: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each image's regions, most attended first, and then -1 for padding. Among equals, the earlier comes first."""
+    """Order each image's regions, most attended first, and pad with -1. Among equals, the earlier comes first."""
     real = np.arange(attention.shape[1]) < counts[:, None]
     order = np.argsort(np.where(real, -attention, np.inf), axis=1, kind="stable")
     return np.where(real, order, -1).astype(np.int16)
 
 
 class Ranking(ColumnStage):
-    """The whole ranking is stored, so that k is a setting of the trainer."""
+    """Stores the whole ranking, so that k is a setting of the trainer."""
 
     columns: ClassVar = {"regions": "regions"}
+    inputs = (FEATURES, TEACHER)
     training_only = True
+    Settings = RegionSettings
 
     def __init__(self, settings: RegionSettings, corpus: Corpus) -> None:
         from unprior.train.predictor import Predictor
 
         super().__init__(settings, corpus)
-        self._teacher = Predictor.load(corpus.artifacts["teacher"].path, settings.device)
+        self._teacher = Predictor.load(corpus.artifacts[TEACHER].path, settings.device)
         self._batch = BatchSize(128 if self._teacher.device.type == "cpu" else 2048)
 
     def _ranked(self, rows: np.ndarray) -> np.ndarray:
-        from unprior.train.examples import Examples
-
-        examples = Examples(self.corpus, rows, self._teacher.card.words, reads=())
+        examples = self._teacher.examples(self.corpus, rows)
         attention = self._batch.call(lambda size: self._teacher.predict(examples, size)).region_scores
-        assert attention is not None and examples.features is not None
-        return rank(attention, examples.features.counts[examples.image_rows])
+        assert attention is not None and self.corpus.features is not None
+        return rank(attention, self.corpus.features.counts[self.corpus.image_rows[rows]])
 
     def compute(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         step = _QUESTIONS_FOR_A_CORE if self._teacher.device.type == "cpu" else len(rows)
-        return {
-            "regions": np.concatenate(list(on_each_core(self._ranked, np.split(rows, range(step, len(rows), step)))))
-        }
+        parts = np.split(rows, range(step, len(rows), step))
+        return {"regions": np.concatenate(list(on_each_core(self._ranked, parts)))}
 
 
-class RegionsStage(Stage):
-    name = "regions"
-    inputs: tuple[str, ...] = ("questions", "split", "features", "teacher")
-    Settings = RegionSettings
-    declaration = Ranking.declaration()
+class RegionsStage(DeclaredStage):
+    name = RANKING
+    kind = Ranking
 
     def configure(self, table: Table) -> None:
         super().configure(table)
+        self.reads_samples = False  # the teacher has not seen them
         if self.settings.file:
-            self.inputs = ("questions", "split", "features")
+            self.inputs = (QUESTIONS, SPLIT, FEATURES)
 
     def is_wanted(self) -> bool:
         return self.recipe.has_features and super().is_wanted()
@@ -83,9 +83,6 @@ class RegionsStage(Stage):
         _ = self._imported
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
-        if self.settings.file:
-            return imports.import_regions(
-                self.recipe.locate(self.settings.file), self.corpus(inputs), out, self._imported
-            )
-        work = Computation(Ranking, self.settings, inputs, self.recipe.skip_missing)
-        return build_columns(self.name, work, out, shards, self.runner)
+        if not self.settings.file:
+            return super().build(inputs, out, shards)
+        return imports.import_regions(self.recipe.locate(self.settings.file), self.corpus(inputs), out, self._imported)

@@ -8,6 +8,7 @@ from unprior.augment.stage import Cost, Inputs, Stage
 from unprior.store.artifacts import Statistics
 from unprior.store.corpus import Corpus
 from unprior.store.runs import INCIDENTAL
+from unprior.store.stage_names import FEATURES, QUESTIONS, SPLIT, TEACHER, VECTORS
 from unprior.train.config import Config, resolve
 from unprior.userio.errors import UserError
 from unprior.userio.settings import Table
@@ -16,28 +17,28 @@ _FIXED = {"model": "updn", "method": "plain"}
 
 
 def teacher_config(table: Mapping[str, Any]) -> Config:
-    """`[teacher]` takes the keys of `[train]`, and inherits none of its values."""
+    """Resolve `[teacher]`, which takes the keys of `[train]` and inherits none of its values."""
     for key, value in _FIXED.items():
         if table.get(key, value) != value:
             raise UserError(f"Bad setting teacher.{key}: the teacher is always a plain UpDn.")
-    return resolve("vqa", {"select": "val"}, table, _FIXED, where="teacher")
+    return resolve("vqa", {"select": "val"}, table, _FIXED, where=TEACHER)
 
 
 def build_teacher(corpus: Corpus, config: Config, out: Path, shards: Path) -> Statistics:
-    """`corpus` has no paraphrases, so the teacher's vocabulary has none. It resumes from `shards`."""
+    """Train the teacher, resuming from `shards`. `corpus` has no paraphrases, so its vocabulary has none."""
     from unprior.train.checkpoint import chosen
     from unprior.train.loop import fit
     from unprior.train.preparation import prepare
 
     training = prepare(corpus, config)
-    kept = chosen(fit(training, shards, "teacher", score_test=False))
+    kept = chosen(fit(training, shards, TEACHER, score_test=False))
     training.predictor.save(out)
     return {"epoch": kept.epoch, "val_accuracy": kept.val and kept.val["accuracy"]}
 
 
 class TeacherStage(Stage):
-    name = "teacher"
-    inputs = ("questions", "split", "features", "vectors")
+    name = TEACHER
+    inputs = (QUESTIONS, SPLIT, FEATURES, VECTORS)
 
     def configure(self, table: Table) -> None:
         self.config = teacher_config(table)
@@ -47,7 +48,9 @@ class TeacherStage(Stage):
 
     def cost(self) -> Cost:
         epochs, area = self.config.loop.epochs, (self.config.table()["hidden"] / 1280) ** 2
-        return Cost("training", epochs * (2e-4 + 0.025 * area), 400 * area, epochs * 3e-5)
+        return Cost(
+            "training", core_seconds=epochs * (2e-4 + 0.025 * area), bytes=400 * area, gpu_seconds=epochs * 3e-5
+        )
 
     def identify(self) -> Table:
         return {key: value for key, value in self.config.table().items() if key not in INCIDENTAL} | self.config.code()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from unprior.augment.batching import BatchSize, chunks, on_each_core
+from unprior.augment.batching import BatchSize, chunks, in_batches, on_each_core
 from unprior.augment.hub import ModelFiles, load_weights, loading, model_type
 from unprior.train.devices import choose_device, choose_dtype
 
@@ -27,12 +27,15 @@ class SentenceEncoder:
         self._batch = BatchSize(128 if self._model.device.type == "cpu" else 2048)
 
     def __call__(self, sentences: Sequence[str]) -> np.ndarray:
-        """(sentences, width), each of unit length."""
+        """Return (sentences, width), each of unit length. A batch holds one length, so nothing is padded."""
         from torch.nn.functional import normalize
 
-        options = {"convert_to_tensor": True, "show_progress_bar": False}
-        vectors = self._batch.call(lambda size: self._model.encode(list(sentences), batch_size=size, **options))
-        return normalize(vectors.float(), dim=-1).cpu().numpy()
+        def encode(batch: list[str]) -> np.ndarray:
+            vectors = self._model.encode(batch, batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False)
+            return normalize(vectors.float(), dim=-1).cpu().numpy()
+
+        tokens = dict(zip(sentences, self._model.tokenizer(list(sentences))["input_ids"], strict=True))
+        return np.stack(in_batches(encode, sentences, self._batch, alike=lambda sentence: len(tokens[sentence])))
 
 
 class SiglipWords:

@@ -8,26 +8,28 @@ from safetensors.numpy import save
 from unprior.augment.stage import Inputs, Stage
 from unprior.store.artifacts import Statistics
 from unprior.store.questions import Questions
+from unprior.store.stage_names import QUESTIONS, SKIPTHOUGHT
 from unprior.store.tables import texts, write_table
 from unprior.train.vocabulary import SKIPTHOUGHT_GRU, SKIPTHOUGHT_UNKNOWN, words_of
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 from unprior.userio.pickles import load_npy, load_npz
 from unprior.userio.progress import progress
-from unprior.userio.settings import Settings, Table
+from unprior.userio.settings import FolderPath, Settings, Table
 
 FILES = ("dictionary.txt", "utable.npy", "uni_skip.npz")
 _MATRICES = ("encoder_W", "encoder_U", "encoder_b", "encoder_Wx", "encoder_Ux", "encoder_bx")
 
 
 class SkipThoughtSettings(Settings, frozen=True):
-    folder: str = ""
+    folder: FolderPath = ""
 
 
 def read_gru(path: Path) -> dict[str, np.ndarray]:
-    """The weights as torch's GRU names them. Its gates come in the same order: reset, update, candidate."""
+    """Read the weights as torch's GRU names them. Its gates come in the same order: reset, update, candidate."""
     stored = load_npz(Member(path), _MATRICES)
-    if lacking := [name for name in _MATRICES if name not in stored]:
+    lacking = [name for name in _MATRICES if name not in stored]
+    if lacking:
         raise UserError(f"{path} lacks {', '.join(lacking)}.")
     inputs, hidden = stored["encoder_Wx"].shape[0], stored["encoder_bx"].size
     gates, candidate = ([(inputs, size), (hidden, size), (size,)] for size in (2 * hidden, hidden))
@@ -43,9 +45,9 @@ def read_gru(path: Path) -> dict[str, np.ndarray]:
 
 
 def build_skipthought(files: list[Path], questions: Questions, out: Path) -> Statistics:
-    """`files` are those of `FILES`. Of the dictionary's 930,000 words, only those of the questions are kept."""
+    """Store the GRU and, of the dictionary's 930,000 words, those of the questions. `files` are those of `FILES`."""
     dictionary, table, weights = files
-    with progress("skipthought", 1):
+    with progress(SKIPTHOUGHT, 1):
         gru = read_gru(weights)
         width = gru["weight_ih_l0"].shape[1]
         lines = [line.strip() for line in Member(dictionary).text().rstrip("\r\n").split("\n")]
@@ -53,20 +55,21 @@ def build_skipthought(files: list[Path], questions: Questions, out: Path) -> Sta
         if len(rows) != len(lines):
             raise UserError(f"{table} has {len(rows):,} rows, and {dictionary} has {len(lines):,} lines.")
         wanted = words_of(questions.question.tolist()) | {SKIPTHOUGHT_UNKNOWN}
-        found = {word: np.ravel(rows[row]) for row, word in reversed(list(enumerate(lines))) if word in wanted}
-        for word, vector in found.items():
+        by_word = {word: np.ravel(rows[row]) for row, word in reversed(list(enumerate(lines))) if word in wanted}
+        for word, vector in by_word.items():
             if vector.size != width or vector.dtype.kind != "f":
                 raise UserError(f"{table}: the row of {word!r} is not {width} numbers, as {weights.name} needs.")
-        words = sorted(found)
-        vectors = np.array([found[word] for word in words], dtype=np.float32).reshape(len(words), width)
+        words = sorted(by_word)
+        vectors = np.array([by_word[word] for word in words], dtype=np.float32).reshape(len(words), width)
         write_table(out, {"word": texts(words), "vector": vectors})
         (out / SKIPTHOUGHT_GRU).write_bytes(save(gru))
     return {"words": len(words), "width": gru["weight_hh_l0"].shape[1]}
 
 
 class SkipThoughtStage(Stage):
-    name = "skipthought"
-    inputs = ("questions",)
+    name = SKIPTHOUGHT
+    inputs = (QUESTIONS,)
+    reads_samples = True
     Settings = SkipThoughtSettings
 
     def configure(self, table: Table) -> None:
@@ -87,5 +90,5 @@ class SkipThoughtStage(Stage):
         read_gru(self.recipe.locate(self._files[-1]))
 
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
-        questions = Questions.read(inputs["questions"].path)
+        questions = self.corpus(inputs).questions
         return build_skipthought(list(map(self.recipe.locate, self._files)), questions, out)

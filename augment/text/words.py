@@ -1,21 +1,17 @@
 """Words' vectors from a text encoder. A word's vector depends on the encoder alone, so any word can join later."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from unprior.augment.batching import chunks
 from unprior.augment.hub import ModelFiles
 from unprior.augment.text.encoder import open_word_encoder
+from unprior.augment.text.encoding import Encode
 from unprior.eval.answers import normalise
-from unprior.eval.text import words as words_in
-from unprior.store.tables import read_table, texts, write_table
-from unprior.userio.files import digest, replacing
-from unprior.userio.progress import progress
+from unprior.train.vocabulary import words_of
 
-SHARD_SIZE = 512
 CENTRE = "centre.npy"
 """Beside the table: the encoder's mean vector, which spares a new word the encoding of `_EVERYDAY_WORDS`."""
 _SIZE_OF_AN_ELEMENT = 0.4  # about GloVe's, which the models' rates were chosen for
@@ -44,7 +40,7 @@ class WordVectors:
         self._centres = [folder / CENTRE for folder in artifacts if (folder / CENTRE).exists()]
 
     @cached_property
-    def _encode(self) -> Callable[[Sequence[str]], np.ndarray]:
+    def _encode(self) -> Encode:
         return open_word_encoder(self._model, self._device)
 
     @cached_property
@@ -62,26 +58,4 @@ class WordVectors:
 
 def vocabulary(questions: Iterable[str], answers: Iterable[str] = ()) -> set[str]:
     """Collect what needs a vector: every word of the questions, and each answer as a whole."""
-    return {word for question in set(questions) for word in words_in(question)} | set(map(normalise, set(answers)))
-
-
-def build_word_vectors(
-    wanted: Iterable[str], encode: WordVectors, out: Path, shards: Path, earlier: Iterable[Path] = ()
-) -> np.ndarray:
-    """Write the table of those words, and return its vectors. Only words that no `earlier` table has are encoded."""
-    words = sorted(wanted)
-    known: dict[str, np.ndarray] = {}
-    for table in map(read_table, earlier):
-        known |= zip(table["word"].tolist(), table["vector"], strict=True)
-    new = [word for word in words if word not in known]
-    with progress("vectors", len(words), len(words) - len(new)) as advance:
-        for part in chunks(new, SHARD_SIZE):
-            shard = shards / f"{digest(part)}.npy"
-            if not shard.exists():
-                with replacing(shard) as temporary:
-                    np.save(temporary, encode(part))
-            known |= zip(part, np.load(shard), strict=True)
-            advance(len(part))
-    vectors = np.stack([known[word] for word in words]) if words else encode([])
-    write_table(out, {"word": texts(words), "vector": vectors})
-    return vectors
+    return words_of(questions, length=None) | set(map(normalise, set(answers)))

@@ -7,16 +7,27 @@ import pytest
 import torch
 from worlds import write_csv
 
+from unprior.augment.paraphrases import work
 from unprior.augment.paraphrases.choice import Paraphraser
+from unprior.augment.paraphrases.guard import Guard
+from unprior.augment.paraphrases.generator import Generator
 from unprior.augment.paraphrases.translations import read_translations
 from unprior.store.store import Store
 from unprior.train.config import resolve
 from unprior.train.preparation import prepare
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("project", "lenient_judges")
 CAR, BIRD = "What color is the car?", "What color is the bird?"
 GOOD = ["Which color is the car?", "What is the color of the car?"]
 BUILD = ("tiny.toml", "--set=paraphrases.candidates=mine.csv", "--set=paraphrases.count=3")
+
+
+@pytest.fixture
+def lenient_judges(monkeypatch, encoder):
+    """The guard's models have tests of their own. Here its rules remain, and no model is loaded twice."""
+    monkeypatch.setattr(Guard, "_follows", lambda self, pairs: np.array(["size" not in new for _, new in pairs]))
+    monkeypatch.setattr(Guard, "_is_fluent", lambda self, pairs: np.ones(len(pairs), dtype=bool))
+    monkeypatch.setattr(work, "SentenceEncoder", lambda *_, **__: encoder)
 
 
 def test_candidates_pass_the_guard_and_corrections_survive_a_rebuild(unprior, monkeypatch):
@@ -56,6 +67,17 @@ def test_candidates_pass_the_guard_and_corrections_survive_a_rebuild(unprior, mo
 
 def test_lazy_changes_nothing(unprior):
     assert unprior.built("tiny.toml", "--set=paraphrases.lazy=true") == set()
+
+
+def test_a_generators_candidates_take_the_place_of_translations(unprior, marian, monkeypatch):
+    def write(self, questions):
+        return [{"generator": GOOD[:1] if question == CAR else []} for question in questions]
+
+    monkeypatch.setattr(Generator, "__call__", write)
+    stages = unprior.json("augment", "tiny.toml", f"--set=paraphrases.generator={marian}")["stages"]
+    rows = [row for row in unprior.rows("tiny", "--split", "train") if row["route"] == "generator"]
+    assert "translations" not in stages
+    assert {(row["question"], row["paraphrase"]) for row in rows} == {(CAR, GOOD[0])}
 
 
 def test_a_share_of_the_texts_is_paraphrased_and_said_so_and_raising_it_loses_no_work(unprior):

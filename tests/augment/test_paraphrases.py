@@ -13,11 +13,12 @@ import unprior
 from unprior.augment.hub import ModelFiles
 from unprior.augment.paraphrases import judges
 from unprior.augment.paraphrases.choice import Paraphraser
-from unprior.augment.paraphrases.generator import Generator
+from unprior.augment.paraphrases.generator import PROMPT, Generator
 from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.lexicons import Lexicon, PpdbLexicon
 from unprior.augment.paraphrases.rules import broken_rule
 from unprior.augment.paraphrases.settings import ParaphraseSettings
+from unprior.augment.paraphrases.share import drawn_texts
 from unprior.augment.paraphrases.swaps import phrase_swaps, word_swaps
 from unprior.augment.paraphrases.wordnet import find_wordnet, open_wordnet
 from unprior.userio.errors import UserError
@@ -113,6 +114,18 @@ def test_the_rules_take_any_text_and_never_let_a_new_number_in(original, candida
     assert broken_rule(original, original) in (None, "empty")
 
 
+def test_a_share_is_seeded_grows_by_adding_and_favours_the_texts_that_many_ask():
+    class Training:
+        question = np.array([*(f"Rare {n}?" for n in range(99)), *["Common?"] * 99, "?"], dtype=object)
+
+    tenths = [drawn_texts(Training, 0.1, seed) for seed in range(200)]
+    assert {len(texts) for texts in tenths} == {10}
+    assert tenths[0] == drawn_texts(Training, 0.1) != tenths[1]
+    assert set(tenths[0]) < set(drawn_texts(Training, 0.5)) < set(drawn_texts(Training))
+    firsts = [drawn_texts(Training, 0.01, seed) for seed in range(200)]
+    assert firsts.count(["Common?"]) == pytest.approx(100, abs=20)
+
+
 def test_swaps_keep_inflection_mend_the_article_and_leave_names_and_quotes(wordnet):
     assert list(word_swaps("Are the buckets wet?", wordnet)) == ["Are the pails wet?"]
     assert "Is it an automobile?" in list(word_swaps("Is it a car?", wordnet))
@@ -186,19 +199,30 @@ def test_several_differ_from_each_other_and_the_guard_sees_no_more_than_it_must(
     assert chosen(choose="diverse")[0].text == "The car has what color?" != every[0].text
 
 
-def test_a_generator_of_either_kind_writes_candidates_without_its_prompt(marian, tmp_path):
-    from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+@pytest.mark.parametrize("is_chat", [False, True])
+def test_a_generator_gives_each_question_what_the_model_writes_after_its_own_prompt(marian, tmp_path, is_chat):
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
-    tokenizer = AutoTokenizer.from_pretrained(marian)
-    tokenizer.chat_template = "{{ messages[0].content }} Is"
-    tokenizer.save_pretrained(tmp_path)
-    torch.manual_seed(0)
-    config = GPT2Config(vocab_size=len(tokenizer), n_embd=16, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
-    GPT2LMHeadModel(config).save_pretrained(tmp_path)
-    for folder in (marian, tmp_path):
-        first, second = Generator(ModelFiles.named(str(folder)), count=3)(["Is there a red bird?", "What?"])
-        assert len(first["generator"]) == len(second["generator"]) == 6
-        assert not any("picture in other" in text or "red bird?" in text for text in first["generator"])
+    tokenizer, model = AutoTokenizer.from_pretrained(marian), AutoModelForSeq2SeqLM.from_pretrained(marian)
+    questions = ["Is there a red bird?", "What?"]
+    prompts = [PROMPT.format(question) for question in questions]
+    if is_chat:
+        tokenizer.chat_template = "{{ messages[0].content.splitlines()[0] }} Is"
+        prompts = [f"{prompt} Is" for prompt in prompts]
+        torch.manual_seed(0)
+        sizes = {"n_embd": 16, "n_layer": 1, "n_head": 2, "initializer_range": 0.5}
+        model = GPT2LMHeadModel(GPT2Config(len(tokenizer), bos_token_id=0, eos_token_id=0, **sizes)).eval()
+    for part in (tokenizer, model):
+        part.save_pretrained(tmp_path)
+
+    expected, search = [], {"num_beams": 6, "num_return_sequences": 6, "pad_token_id": tokenizer.pad_token_id}
+    for prompt in prompts:
+        ids = tokenizer(prompt, add_special_tokens=not is_chat, return_tensors="pt").input_ids
+        written = model.generate(ids, max_new_tokens=len(tokenizer(questions[0]).input_ids) + 8, **search)
+        texts = tokenizer.batch_decode(written[:, ids.shape[1] :] if is_chat else written, skip_special_tokens=True)
+        expected.append({"generator": [text.strip() for text in texts]})
+    assert all(any(candidates["generator"]) for candidates in expected)
+    assert Generator(ModelFiles.named(str(tmp_path)), count=3, device="cpu")(questions) == expected
 
 
 def test_the_floor_applies_and_the_guard_can_be_switched_off(wordnet, encoder, guard):

@@ -1,13 +1,21 @@
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from unprior.augment.hub import ModelFiles
 from unprior.augment.paraphrases import translations
-from unprior.augment.paraphrases.translations import DIRECTIONS, BackTranslator, TranslationSettings, build_translations
+from unprior.augment.paraphrases.translations import (
+    DIRECTIONS,
+    BackTranslator,
+    Translation,
+    TranslationSettings,
+    build_translations,
+)
 from unprior.augment.paraphrases.translator import Translator
 from unprior.userio.errors import UserError
 
@@ -56,13 +64,12 @@ def test_no_text_is_translated_twice_across_a_crash_or_an_earlier_artifact(maria
     def build(name, texts, earlier=()):
         (tmp_path / name).mkdir(exist_ok=True)
         models = dict.fromkeys(DIRECTIONS, ModelFiles(str(marian), "tiny", True))
-        build_translations(
-            texts, TranslationSettings(), models, tmp_path / name, tmp_path / f"{name}-shards", tmp_path, earlier
-        )
+        work = Translation(TranslationSettings(), models, tmp_path)
+        build_translations(texts, work, tmp_path / name, tmp_path / f"{name}-shards", earlier=earlier)
         return translations.read_translations(tmp_path / name)
 
     monkeypatch.setattr(BackTranslator, "__call__", watched)
-    monkeypatch.setattr(translations, "SHARD_SIZE", 1)
+    monkeypatch.setattr(Translation, "shard_size", 1)
     with pytest.raises(RuntimeError):
         build("first", TEXTS * 2)
     first = build("first", TEXTS * 2)
@@ -75,6 +82,30 @@ def test_no_text_is_translated_twice_across_a_crash_or_an_earlier_artifact(maria
 def test_a_folder_that_is_no_model_is_named(tmp_path):
     with pytest.raises(UserError, match=f"{tmp_path} does not load"):
         Translator(ModelFiles(str(tmp_path), "x", True), "en-fr", "int8", "cpu", tmp_path / "cache")
+
+
+def test_a_model_that_lacks_weights_is_not_converted(marian, tmp_path):
+    folder = shutil.copytree(marian, tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    del weights["model.decoder.layers.0.fc1.weight"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(UserError, match="its weights lack model.decoder.layers.0.fc1.weight"):
+        Translator(ModelFiles.named(str(folder)), "en-fr", "int8", "cpu", tmp_path)
+
+
+def test_a_precision_that_the_device_lacks_is_refused_with_those_that_it_has(marian, tmp_path):
+    with pytest.raises(UserError, match='"cpu" cannot use float16. It can: int8, float32'):
+        Translator(ModelFiles.named(str(marian)), "en-fr", "float16", "cpu", tmp_path)
+
+
+def test_an_interruption_leaves_the_engine_no_work_that_would_crash_the_exit(marian, tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    translator = Translator(ModelFiles.named(str(marian)), "en-fr", "int8", "cpu", tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        translator.translate(["red " * length for length in range(1, 40)] * 5, 5, interrupt)
+    assert translator._engine.num_queued_batches == 0
 
 
 def test_a_shortlist_leaves_the_commonest_tokens_and_those_of_the_questions(tmp_path):

@@ -8,9 +8,10 @@ from unprior.augment.hub import ModelFiles
 from unprior.augment.paraphrases.choice import unchanged
 from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.settings import ParaphraseSettings
-from unprior.augment.paraphrases.translations import Translation, TranslationSettings
+from unprior.augment.paraphrases.translations import BackTranslator, Candidates, TranslationSettings
 from unprior.augment.paraphrases.work import Paraphrasing
 from unprior.eval.text import words
+from unprior.store.stage_names import PARAPHRASES, TRANSLATIONS
 from unprior.store.store import Store
 from unprior.userio.errors import UserError
 from unprior.userio.settings import parse_settings
@@ -19,31 +20,30 @@ from unprior.userio.settings import parse_settings
 def paraphrase(
     questions: Sequence[str], models: str | dict[str, str] = "marian", store: str | Path | None = None, **settings: Any
 ) -> list[Any]:
-    """Each question's paraphrase, with `text`, `route` and `similarity`; with a `count` above 1, a list of them.
+    """Give each question a paraphrase, with `text`, `route` and `similarity`; with a `count` above 1, a list.
 
     `settings` are keys of `[paraphrases]`. The store only keeps the converted translation models.
     """
     if isinstance(questions, str):
         raise UserError("paraphrase takes a list of questions, not one text.")
-    choosing = parse_settings(settings, ParaphraseSettings, "paraphrases")
-    if choosing.candidates or choosing.corrections:
-        raise UserError("Tables are for a recipe. To judge candidates of your own, use unprior.objections.")
-    translation = None
-    if not choosing.generator:
-        own = parse_settings({"models": models, "device": choosing.device}, TranslationSettings, "translations")
-        found = {direction: ModelFiles.named(name) for direction, name in own.model_names.items()}
-        translation = Translation(own, found, Store(store).cache)
-    files = {key: ModelFiles.named(name) for key, name in choosing.models.items()}
-    work = Paraphrasing(choosing, files)
+    choosing = parse_settings(settings, ParaphraseSettings, PARAPHRASES)
+    if choosing.candidates or choosing.corrections or choosing.draw:
+        raise UserError("Tables and a share are for a recipe. To judge candidates of your own, use unprior.objections.")
     distinct = sorted(text for text in set(questions) if words(text))
-    offers = translation.load()(distinct) if translation else [{}] * len(distinct)
-    chosen = work.choose(work.load(), dict(zip(distinct, offers, strict=True)))
-    rows = [(text in chosen and chosen[text].paraphrases) or [unchanged(text)] for text in questions]
+    offers: list[Candidates] = [{} for _ in distinct]
+    if not choosing.generator:
+        translating = parse_settings({"models": models, "device": choosing.device}, TranslationSettings, TRANSLATIONS)
+        translators = {direction: ModelFiles.named(name) for direction, name in translating.model_names.items()}
+        offers = BackTranslator(translating, translators, Store(store).cache)(distinct)
+    work = Paraphrasing(choosing, {key: ModelFiles.named(name) for key, name in choosing.models.items()})
+    choices = work.compute(work.load(), list(zip(distinct, offers, strict=True)))
+    chosen = {text: choice.paraphrases for text, choice in zip(distinct, choices, strict=True)}
+    rows = [chosen.get(text) or [unchanged(text)] for text in questions]
     return rows if choosing.count > 1 else [row[0] for row in rows]
 
 
 def objections(pairs: Iterable[tuple[str, str]], **settings: Any) -> list[str | None]:
-    """For each question and candidate, the guard's reason to reject the candidate, or None.
+    """Give, for each question and candidate, the guard's reason to reject the candidate, or None.
 
     `settings` may name the `entailment` and `fluency` models, and the `device`.
     """
@@ -51,6 +51,6 @@ def objections(pairs: Iterable[tuple[str, str]], **settings: Any) -> list[str | 
     for number, pair in enumerate(listed):
         if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
             raise UserError(f"objections takes a list of (question, candidate), and item {number} is {pair!r:.80}.")
-    own = parse_settings(settings, ParaphraseSettings, "paraphrases")
-    guard = Guard(ModelFiles.named(own.entailment), ModelFiles.named(own.fluency), own.device)
+    judging = parse_settings(settings, ParaphraseSettings, PARAPHRASES)
+    guard = Guard(ModelFiles.named(judging.entailment), ModelFiles.named(judging.fluency), judging.device)
     return guard.objections([(question, candidate) for question, candidate in listed])
