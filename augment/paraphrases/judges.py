@@ -1,23 +1,23 @@
 """The guard's two models: one judges meaning, and one fluency."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unprior.augment.batching import BatchSize, chunks, on_each_core
+from unprior.augment.batching import BatchSize, in_batches
 from unprior.augment.hub import ModelFiles, load_weights, loading
 from unprior.train.devices import choose_device, choose_dtype
 
 Pair = tuple[str, str]
+T = TypeVar("T")
 _WORD = re.compile(r"\w+")
 _LONGEST = 256
-_FARTHEST = 48
-"""Tokens that are farther apart count as this far."""
 
 
 class _Judge:
@@ -25,36 +25,50 @@ class _Judge:
         from transformers import AutoTokenizer
 
         self._device = choose_device(device)
-        self._batch = BatchSize(64 if self._device.type == "cpu" else 1024)
+        self._batch = BatchSize(32 if self._device.type == "cpu" else 1024)
         with loading(model) as folder:
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
-            self._model = load_weights(kind, folder, dtype=choose_dtype("auto", self._device)).eval().to(self._device)
+            self._model = load_weights(kind, folder, dtype=choose_dtype("auto", self._device))
+        self._model.eval().requires_grad_(False).to(self._device)
 
-    def _scores(self, inputs: Sequence[list[int]], score: Callable[[Tensor, Sequence[int]], Tensor]) -> np.ndarray:
-        """`score` takes a batch and its rows. A batch holds inputs of one length, so nothing is padded."""
-        found = np.zeros(len(inputs), dtype=np.float32)
-        lengths = np.array(list(map(len, inputs)))
+    def _scores(self, score: Callable[[list[T]], Tensor], items: Sequence[T], length: Callable[[T], int]) -> np.ndarray:
+        """Score the items in batches of one length, so that nothing is padded."""
 
         @torch.inference_mode()
-        def of_rows(rows: Sequence[int]) -> None:
-            found[rows] = score(torch.tensor([inputs[row] for row in rows], device=self._device), rows).cpu().numpy()
+        def of_batch(batch: list[T]) -> list[float]:
+            return score(batch).tolist()
 
-        def of_all(size: int) -> None:
-            alike = [np.flatnonzero(lengths == length).tolist() for length in np.unique(lengths)]
-            batches = [part for rows in alike for part in chunks(rows, size)]
-            list((on_each_core if self._device.type == "cpu" else map)(of_rows, batches))
+        return np.array(in_batches(of_batch, items, self._batch, alike=length, each_core=self._device.type == "cpu"))
 
-        self._batch.call(of_all)
-        return found
+    def _tensor(self, values: Sequence[Any]) -> Tensor:
+        return torch.tensor(values, device=self._device)
 
 
-def _shorten(encoder: Any) -> None:
-    """DeBERTa scores all 512 relative positions in every layer, which is most of its work on two short questions."""
-    table = encoder.rel_embeddings.weight
-    middle, span = len(table) // 2, min(_FARTHEST, len(table) // 2)
-    encoder.rel_embeddings = torch.nn.Embedding.from_pretrained(table[middle - span : middle + span])
-    for layer in encoder.layer:
-        layer.attention.self.pos_ebd_size = span
+class _PositionScores:
+    """DeBERTa's scores of content against relative position, for one layer.
+
+    The library projects all 512 positions anew for each batch, and scores every token against them all, which is most
+    of its work on two short questions. This projects them once, and scores only the distances that occur.
+    """
+
+    def __init__(self, attention: Any, positions: Tensor) -> None:
+        def by_head(projection: Any) -> Tensor:
+            return projection(positions).unflatten(1, (attention.num_attention_heads, -1))  # type: ignore[no-any-return]
+
+        self._keys, self._queries = by_head(attention.key_proj), by_head(attention.query_proj)
+
+    def __call__(self, queries: Tensor, keys: Tensor, distances: Tensor, _: Tensor, scale: int) -> Tensor:
+        """queries, keys: (batch × heads, tokens, width); distances: (1, tokens, tokens)."""
+        positions, heads, width = self._keys.shape
+        rows = (distances[0] + positions // 2).clamp(0, positions - 1)
+        scores = torch.einsum("bhid,ijhd->bhij", queries.unflatten(0, (-1, heads)), self._keys[rows])
+        scores = scores + torch.einsum("bhjd,ijhd->bhij", keys.unflatten(0, (-1, heads)), self._queries[rows])
+        return scores.flatten(0, 1) / math.sqrt(width * scale)
+
+
+def _is_deberta_3(config: Any) -> bool:
+    shares_keys = config.model_type == "deberta-v2" and getattr(config, "share_att_key", False)
+    return bool(shares_keys and config.relative_attention and set(config.pos_att_type) == {"c2p", "p2c"})
 
 
 class Entailment(_Judge):
@@ -67,20 +81,25 @@ class Entailment(_Judge):
             if "entailment" not in labels:
                 raise ValueError('none of its labels is "entailment"')
         self._label = labels["entailment"]
-        if self._model.config.model_type == "deberta-v2" and self._model.config.relative_attention:
-            _shorten(self._model.deberta.encoder)
+        if _is_deberta_3(self._model.config):
+            encoder = self._model.deberta.encoder
+            for attention in (layer.attention.self for layer in encoder.layer):
+                attention.disentangled_attention_bias = _PositionScores(attention, encoder.get_rel_embedding())
+
+    def _score(self, batch: list[dict[str, list[int]]]) -> Tensor:
+        logits: Tensor = self._model(**{name: self._tensor([row[name] for row in batch]) for name in batch[0]}).logits
+        return logits.float().softmax(dim=1)[:, self._label]
 
     def __call__(self, pairs: Sequence[Pair]) -> np.ndarray:
-        """The probability that the first of each pair entails the second."""
-        if not pairs:
-            return np.empty(0)
-        encoded = self._tokenizer(*map(list, zip(*pairs, strict=True)), truncation=True, max_length=_LONGEST)
+        """Return the probability that the first of each pair entails the second."""
+        inputs = [dict(self._tokenizer(*pair, truncation=True, max_length=_LONGEST)) for pair in pairs]
+        return self._scores(self._score, inputs, length=lambda row: len(row["input_ids"]))
 
-        def score(ids: Tensor, rows: Sequence[int]) -> Tensor:
-            more = {name: ids.new_tensor([values[row] for row in rows]) for name, values in encoded.items()}
-            return self._model(**more).logits.float().softmax(dim=1)[:, self._label]
 
-        return self._scores(encoded["input_ids"], score)
+class _ChangedWord(NamedTuple):
+    ids: list[int]
+    """The tokens of its whole sentence."""
+    places: list[int]
 
 
 class Fluency(_Judge):
@@ -91,36 +110,35 @@ class Fluency(_Judge):
         with loading(model):  # the head runs on the masked places alone
             (self._head,) = (part for part in self._model.children() if part is not self._model.base_model)
 
-    def _masked(self, sentence: str, other: str) -> list[tuple[list[int], list[int]]]:
-        """The tokens of `sentence`, with the places of each word that `other` lacks, or that follows one it drops."""
-        own, theirs = (_WORD.findall(text.lower()) for text in (sentence, other))
-        edits = SequenceMatcher(None, theirs, own, autojunk=False).get_opcodes()
-        changed = {
-            word for kind, *_, start, end in edits if kind != "equal" for word in range(start, max(end, start + 1))
-        }
-        text = sentence[:1].upper() + sentence[1:].rstrip(" ?.") + "?"
+    def _changed_words(self, old: str, new: str) -> list[_ChangedWord]:
+        """Find each word of `new` that `old` lacks, or that follows one that was dropped."""
+        edits = SequenceMatcher(None, _WORD.findall(old.lower()), _WORD.findall(new.lower()), autojunk=False)
+        changed: set[int] = set()
+        for kind, *_, start, end in edits.get_opcodes():
+            if kind != "equal":
+                changed.update(range(start, max(end, start + 1)))
+        text = new[:1].upper() + new[1:].rstrip(" ?.") + "?"
         encoded = self._tokenizer(text, return_offsets_mapping=True, truncation=True, max_length=_LONGEST)
-        found = []
-        for word in (match for number, match in enumerate(_WORD.finditer(text)) if number in changed):
+        words = []
+        for number, word in enumerate(_WORD.finditer(text)):
             spans = enumerate(encoded["offset_mapping"])
-            if places := [place for place, (start, end) in spans if start < word.end() and end > word.start()]:
-                found.append((encoded["input_ids"], places))
-        return found
+            places = [place for place, (start, end) in spans if start < word.end() and end > word.start()]
+            if number in changed and places:
+                words.append(_ChangedWord(encoded["input_ids"], places))
+        return words
+
+    def _score(self, batch: list[_ChangedWord]) -> Tensor:
+        ids = self._tensor([word.ids for word in batch])
+        rows, places = self._tensor([(row, place) for row, word in enumerate(batch) for place in word.places]).T
+        truth = ids[rows, places]
+        ids[rows, places] = self._tokenizer.mask_token_id
+        states = self._model.base_model(ids).last_hidden_state[rows, places]
+        of_tokens: Tensor = self._head(states).float().log_softmax(dim=1).gather(1, truth[:, None])[:, 0]
+        return of_tokens.new_zeros(len(batch)).index_add(0, rows, of_tokens)
 
     def __call__(self, pairs: Sequence[Pair]) -> np.ndarray:
-        """For the second of each pair, the log-probability of its least likely changed word, given all its others."""
-        words = [(row, *one) for row, (old, new) in enumerate(pairs) for one in self._masked(new, old)]
-
-        def score(ids: Tensor, rows: Sequence[int]) -> Tensor:
-            line, place = ids.new_tensor([(at, one) for at, row in enumerate(rows) for one in words[row][2]]).T
-            truth = ids[line, place]
-            ids[line, place] = self._tokenizer.mask_token_id
-            states = self._model.base_model(ids).last_hidden_state[line, place]
-            shares = self._head(states).float().log_softmax(dim=1).gather(1, truth[:, None])[:, 0]
-            return shares.new_zeros(len(rows)).index_add(0, line, shares)
-
-        lowest = np.zeros(len(pairs))
-        np.minimum.at(
-            lowest, np.array([row for row, *_ in words], dtype=int), self._scores([ids for _, ids, _ in words], score)
-        )
-        return lowest
+        """Return, for the second of each pair, the log-probability of its least likely changed word, given the rest."""
+        changed = [self._changed_words(old, new) for old, new in pairs]
+        words = [word for of_pair in changed for word in of_pair]
+        scores = iter(self._scores(self._score, words, length=lambda word: len(word.ids)))
+        return np.array([min((next(scores) for _ in of_pair), default=0.0) for of_pair in changed])

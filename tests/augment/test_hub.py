@@ -47,7 +47,7 @@ def test_a_download_has_the_template_and_every_folders_weights_once_and_then_nee
 
 def test_a_download_that_broke_is_completed(hub):
     hub.broken = {SHARDS[1]}
-    with pytest.raises(UserError, match="team/model .* no network"):
+    with pytest.raises(UserError, match=r"team/model .* no network"):
         MODEL.folder()
     hub.broken, hub.asked = set(), []
     MODEL.folder()

@@ -9,8 +9,8 @@ from worlds import write_csv
 
 from unprior.augment.paraphrases import work
 from unprior.augment.paraphrases.choice import Paraphraser
-from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.generator import Generator
+from unprior.augment.paraphrases.guard import Guard
 from unprior.augment.paraphrases.translations import read_translations
 from unprior.store.store import Store
 from unprior.train.config import resolve

@@ -211,7 +211,7 @@ def test_a_generator_gives_each_question_what_the_model_writes_after_its_own_pro
         prompts = [f"{prompt} Is" for prompt in prompts]
         torch.manual_seed(0)
         sizes = {"n_embd": 16, "n_layer": 1, "n_head": 2, "initializer_range": 0.5}
-        model = GPT2LMHeadModel(GPT2Config(len(tokenizer), bos_token_id=0, eos_token_id=0, **sizes)).eval()
+        model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=0, **sizes)).eval()
     for part in (tokenizer, model):
         part.save_pretrained(tmp_path)
 

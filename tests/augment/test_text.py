@@ -70,14 +70,16 @@ def test_added_samples_get_vectors_for_their_words_answers_and_texts(encoded, un
     unprior.built("mine.toml", "--set=questions.extra=more.csv", "--stage=vectors", "--stage=sentences")
     assert {"quagga", "left 1"} < table("vectors").keys()
     corpus = Store().corpus(Store().dataset("mine").stages).with_samples()
-    stored = corpus.column("sentences", "vector", np.concatenate([corpus.rows("train"), corpus.rows(ADDED)]))
-    np.testing.assert_allclose(stored, encoder([*(row[1] for row in ROWS), "Which quagga?"]), atol=1e-3)
+    rows = np.concatenate([corpus.rows("train"), corpus.rows(ADDED)])
+    asked = corpus.questions.question[rows].tolist()
+    assert asked[len(ROWS) :] == ["Which quagga?"]
+    np.testing.assert_allclose(corpus.column("sentences", "vector", rows), encoder(asked), atol=1e-3)
 
 
 def test_paraphrases_carry_their_new_words_and_their_sentences_and_none_is_encoded_twice(encoded, unprior, encoder):
     def build(*rewordings):
         unprior.built("mine.toml", "--stage=split")
-        ids = [row["question_id"] for row in unprior.rows("mine")]
+        ids = [row["question_id"] for row in sorted(unprior.rows("mine"), key=lambda row: row["question"])]
         write_csv("given.csv", zip(ids, rewordings, strict=True), ("question_id", "paraphrase"))
         encoded.clear()
         return unprior.built("mine.toml", "--set=paraphrases.file=given.csv", "--stage=paraphrases")

@@ -89,12 +89,12 @@ def test_a_model_that_lacks_weights_is_not_converted(marian, tmp_path):
     weights = load_file(folder / "model.safetensors")
     del weights["model.decoder.layers.0.fc1.weight"]
     save_file(weights, folder / "model.safetensors")
-    with pytest.raises(UserError, match="its weights lack model.decoder.layers.0.fc1.weight"):
+    with pytest.raises(UserError, match=r"its weights lack model.decoder.layers.0.fc1.weight"):
         Translator(ModelFiles.named(str(folder)), "en-fr", "int8", "cpu", tmp_path)
 
 
 def test_a_precision_that_the_device_lacks_is_refused_with_those_that_it_has(marian, tmp_path):
-    with pytest.raises(UserError, match='"cpu" cannot use float16. It can: int8, float32'):
+    with pytest.raises(UserError, match=r'"cpu" cannot use float16. It can: int8, float32'):
         Translator(ModelFiles.named(str(marian)), "en-fr", "float16", "cpu", tmp_path)
 
 
