@@ -96,6 +96,7 @@ def test_boxes_are_in_the_photos_own_pixels_and_cover_it_at_any_grid(siglip):
         assert (len(found.boxes), found.size, found.boxes[-1, 2:].tolist()) == (1 + cells, (200, 100), [200, 100])
 
 
+@pytest.mark.slow
 def test_real_siglip_finds_words_in_a_real_photo(real_data):
     model = ModelFiles.latest(NICKNAMES["siglip"])
     encoder = open_encoder(model, FeatureSettings())
@@ -130,6 +131,7 @@ def photos(empty_folder, siglip, marian):
     )
 
 
+@pytest.mark.slow
 def test_the_recipe_for_photos_trains_its_own_model_the_baselines_and_answers_about_a_new_photo(photos, unprior):
     unprior.json("augment", "mine.toml")
     result = unprior.json("train", "mine")
@@ -172,6 +174,7 @@ def test_a_model_that_sees_no_images_is_refused_as_an_encoder(photos, unprior, m
     assert "does not load" in unprior.error("augment", "mine.toml", "--set", f"features.encoder={marian}")
 
 
+@pytest.mark.slow
 def test_the_benchmark_on_photos_prints_every_row_under_both_splits(photos, root):
     Path("data/photos").mkdir(parents=True)
     shutil.make_archive("data/photos/part", "zip", "photos")

@@ -12,8 +12,7 @@ from worlds import tsv_line
 
 from unprior.augment.features import imports as stage
 from unprior.augment.features.encoders.detr import Detector, _load, pool
-from unprior.augment.features.extraction import find_photos
-from unprior.augment.features.photos import open_photo
+from unprior.augment.features.photos import find_photos, open_photo
 from unprior.augment.hub import ModelFiles
 from unprior.augment.text.vectors import build_vectors
 from unprior.store.artifacts import Artifact
@@ -108,6 +107,7 @@ def test_pooling_is_the_mean_of_the_enlarged_map_over_the_box():
     torch.testing.assert_close(pooled[1], grid[:, -1, -1])
 
 
+@pytest.mark.slow
 def test_detr_finds_what_is_in_a_real_photo(real_data):
     detect = Detector(ModelFiles.latest("facebook/detr-resnet-50"), size=224, regions=36, device="cpu")
     photo = open_photo(Member(real_data / "photos" / "photos.zip", "COCO_val2014_000000000283.jpg"))
@@ -116,10 +116,12 @@ def test_detr_finds_what_is_in_a_real_photo(real_data):
     assert 224 < regions.boxes.max() <= 448
     classes = detect._model.class_labels_classifier(torch.tensor(regions.features[:, 2048:])).softmax(dim=1)[:, :-1]
     confidence, labels = classes.max(dim=1)
-    assert confidence.tolist() == pytest.approx(sorted(confidence.tolist(), reverse=True), abs=1e-5)
-    assert {detect._model.config.id2label[label] for label in labels[:2].tolist()} == {"bottle", "wine glass"}
+    assert regions.scores.tolist() == pytest.approx(sorted(confidence.tolist(), reverse=True), abs=1e-5)
+    assert regions.labels == [detect._model.config.id2label[label] for label in labels.tolist()]
+    assert set(regions.labels[:2]) == {"bottle", "wine glass"}
 
 
+@pytest.mark.slow
 def test_detrs_states_are_those_of_the_model_with_its_batch_norms():
     model = ModelFiles.latest("facebook/detr-resnet-50")
     detect = Detector(model, size=64, regions=100, device="cpu")
