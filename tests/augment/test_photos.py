@@ -35,7 +35,8 @@ def build(empty_folder, unprior, siglip):
         Image.new("RGB", (40, 30), colour).save(f"photos/{colour}.png")
     write_csv("q.csv", [(f"{colour}.png", "What color is it?", colour) for colour in COLOURS])
     Path("mine.toml").write_text(
-        f'extends = "vqa"\nquestions.train = "q.csv"\nfeatures = {{ photos = "photos", encoder = "{siglip}", grid = 1 }}'
+        'extends = "vqa"\nquestions.train = "q.csv"\n'
+        f'features = {{ photos = "photos", encoder = "{siglip}", grid = 1 }}'
     )
 
     def built(*settings):
