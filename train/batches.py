@@ -2,17 +2,32 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from unprior.train.columns import PARAPHRASE, QUESTION, REGION_ORDER, SENTENCE
 from unprior.train.vocabulary import PADDING
 
 
-@dataclass(frozen=True)
+class LabelledRegions(NamedTuple):
+    """Regions' vectors in two parts: the label's, which many share, and the rest."""
+
+    label_vectors: Tensor
+    """(labels, width). Padding has the last, which is zeros."""
+    labels: Tensor
+    """(batch, regions)"""
+    rest: Tensor
+    """(batch, regions, width)"""
+
+    def joined(self) -> Tensor:
+        return torch.cat([embedding(self.labels, self.label_vectors), self.rest], dim=-1)
+
+
+@dataclass(frozen=True, init=False)
 class Images:
     regions: Tensor
     """(batch, regions, width)"""
@@ -20,11 +35,28 @@ class Images:
     """(batch, regions, 4): x1, y1, x2, y2, from 0 to 1."""
     mask: Tensor
     """(batch, regions): False for padding and for hidden regions. An image with no region is False throughout."""
-    columns: Mapping[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, Any]
     """By `stage.column`: (batch, regions, ...) for a region's column, and (batch, ...) for an image's.
 
     `features.label` is each region's row of the model's labels, or -1, and `features.score` the detector's confidence.
     """
+    parts: ClassVar[LabelledRegions | None] = None
+    """The same regions, where they came in parts. `regions` is then joined only if it is read: see `Packing`."""
+
+    def __init__(
+        self, regions: Tensor | LabelledRegions, boxes: Tensor, mask: Tensor, columns: Mapping[str, Any] | None = None
+    ) -> None:
+        _set(self, boxes=boxes, mask=mask, columns=columns or {})
+        if isinstance(regions, LabelledRegions):
+            _set(self, parts=regions)
+        else:
+            _set(self, regions=regions)
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "regions" or self.parts is None:
+            raise AttributeError(name)
+        _set(self, regions=self.parts.joined())
+        return self.regions
 
 
 @dataclass(frozen=True, init=False)

@@ -13,6 +13,7 @@ from unprior.train.plugins import imported_plugins, is_plugin
 from unprior.train.settings import ComponentSettings, LoopSettings
 from unprior.train.targets import AnswerSettings
 from unprior.userio.errors import UserError, suggest
+from unprior.userio.first_values import for_hashing
 from unprior.userio.settings import S, Table, merge, parse_settings
 
 
@@ -45,12 +46,12 @@ class Config:
         return stages_of(self.reads())
 
     def code(self) -> dict[str, str]:
-        """What stands for the code of its model and method. A first revision goes without saying, as in format 1."""
+        """Give what stands for the code of its model and of its method."""
         revisions = {
             "model": component(self.task, "model", self.model).revision,
             "method": component(self.task, "method", self.method).revision,
         }
-        return {kind: revision for kind, revision in revisions.items() if revision != "1"}
+        return for_hashing("code", revisions)
 
 
 def stages_of(reads: Iterable[str]) -> list[str]:

@@ -20,7 +20,6 @@ from unprior.train.collate import (
     collate,
     collate_inputs,
     column_arrays,
-    columns_of,
     dense_targets,
 )
 from unprior.train.columns import ALL_PARAPHRASES, PARAPHRASE, SENTENCE
@@ -28,10 +27,6 @@ from unprior.train.gathering import ImageSource, ahead, sent, staged
 from unprior.train.paraphrase_vectors import ParaphraseVectors
 from unprior.train.targets import Targets
 from unprior.train.vocabulary import encode
-
-
-def batched(tensors: Tensors, names: Iterable[str]) -> dict:
-    return columns_of(tensors)
 
 
 class Examples:

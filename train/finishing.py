@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 import torch
 
+from unprior.eval.floors import floors
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import SCORERS
 from unprior.eval.vqa import Metrics
@@ -35,7 +36,7 @@ def final_metrics(training: Training, corpus: Corpus, history: list[Epoch], fold
         luckiest = max(history, key=lambda epoch: (epoch.test or {})["accuracy"])
         metrics |= {"best_on_test": luckiest.test, "best_on_test_epoch": luckiest.epoch}
     scorer = SCORERS[config.task](test)
-    metrics |= {name: scorer.metrics(training.prior.floor(name, test)) for name in config.answers.floors}
+    metrics |= {name: scorer.metrics(answers) for name, answers in floors(training.prior, corpus, config.task).items()}
     return metrics | swapped
 
 

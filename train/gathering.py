@@ -8,8 +8,10 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from unprior.store.features import Features, Regions
+from unprior.train.batches import LabelledRegions
 from unprior.train.collate import TOKENS, Arrays, Tensors
 
 T = TypeVar("T")
@@ -55,16 +57,17 @@ class NewImages:
     """Images that are in no store, laid out as `Features` are."""
 
     def __init__(self, images: Sequence[Regions], width: int) -> None:
-        self.width = width
         self.counts = np.array([len(image.features) for image in images], dtype=np.int64)
         self.offsets = np.concatenate([[0], self.counts.cumsum()])
         self.sizes = np.array([image.size for image in images]).reshape(-1, 2)
         self.boxes = np.concatenate([np.empty((0, 4)), *(image.boxes for image in images)], dtype=np.float32)
-        self.features = np.concatenate([np.empty((0, width)), *(image.features for image in images)], dtype=np.float16)
+        self.stored = np.concatenate([np.empty((0, width)), *(image.features for image in images)], dtype=np.float16)
 
 
 def _spread(key: str, values: np.ndarray, is_real: np.ndarray) -> np.ndarray:
     """Put `values` where `is_real` is true, and padding elsewhere."""
+    if is_real.all():
+        return values.reshape(*is_real.shape, *values.shape[1:])
     padding: object = 0
     if values.dtype == object:
         padding = ""
@@ -94,6 +97,10 @@ class ImageSource:
         self.features, self._fixed_shape = features, fixed_shape
         self._of_images, self._of_regions = of_images or {}, of_regions or {}
         self._resident: Tensor | None = None
+        self._labels: np.ndarray | None = None
+        if isinstance(features, Features) and features.label_vectors.size:
+            self._labels = features.labels
+            self._label_vectors = pad(torch.from_numpy(features.label_vectors).float(), (0, 0, 0, 1))
         counts = features.counts if features else np.empty(0, dtype=np.int64)
         self._counts = np.append(counts, max(1, blank_regions or median_regions(counts)))  # BLANK is the last row
         self.most_regions = int(self._counts.max()) if features else 0
@@ -102,10 +109,10 @@ class ImageSource:
         """Copy all the features to the device, if they fit beside a step. Returns whether they did."""
         if self.features is None:
             return False
-        values = self.features.features
+        values = self.features.stored
         if device.type == "cuda" and values.nbytes + _ROOM_FOR_THE_STEP > torch.cuda.mem_get_info(device)[0]:
             return False
-        self._resident = torch.zeros((len(values) + 1, self.features.width), dtype=torch.float16, device=device)
+        self._resident = torch.zeros((len(values) + 1, values.shape[1]), dtype=torch.float16, device=device)
         for start in range(0, len(values), _ROWS_IN_A_COPY):  # the last row stays zeros, for the padding
             part = values[start : start + _ROWS_IN_A_COPY]
             self._resident[start : start + len(part)] = torch.tensor(part)
@@ -127,8 +134,10 @@ class ImageSource:
         sizes = np.tile(features.sizes[rows[samples]].clip(min=1), 2).astype(np.float32)
         values = {"boxes": (features.boxes.take(positions, axis=0) / sizes).clip(0, 1)}
         values |= {key: column[positions] for key, column in self._of_regions.items()}
+        if self._labels is not None:
+            values["labels"] = self._labels[positions].astype(np.int64)
         if self._resident is None:
-            values["regions"] = features.features.take(positions, axis=0)
+            values["regions"] = features.stored.take(positions, axis=0)
         else:
             values["positions"] = positions
         arrays = {key: _spread(key, part, is_real) for key, part in values.items()}
@@ -138,7 +147,11 @@ class ImageSource:
     def with_regions(self, tensors: Tensors) -> Tensors:
         """Widen the regions, which cross to the device as float16, or look them up there."""
         regions = tensors["regions"] if self._resident is None else self._resident[tensors["positions"]]
-        return tensors | {"regions": regions.float()}
+        if self._labels is None:
+            return tensors | {"regions": regions.float()}
+        vectors = self._label_vectors = self._label_vectors.to(regions.device)
+        parts = LabelledRegions(vectors, tensors["labels"] % len(vectors), regions.float())
+        return tensors | {"regions": parts.joined() if self._fixed_shape else parts}
 
 
 def median_regions(counts: np.ndarray) -> int:

@@ -56,20 +56,6 @@ class LoopSettings(Settings, frozen=True):
     resident: bool | None = None
     """Keep the features on the device where they fit."""
 
-    added = (
-        "optimizer",
-        "weight_decay",
-        "accumulate",
-        "schedule",
-        "patience",
-        "min_batches",
-        "watch",
-        "log",
-        "replay",
-        "samples",
-        "max_tokens",
-    )
-
     def __post_init__(self) -> None:
         if self.use_val and self.select != "last":
             raise ValueError('use_val = true leaves no val to choose an epoch by, so it requires select = "last"')

@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.examples import TrainingExamples
+from unprior.train.memory import reuse_freed_memory
 from unprior.train.methods.base import Method
 from unprior.train.models.base import Losses, Model, Output, View
 from unprior.train.predictor import Predictor
@@ -74,6 +75,7 @@ class Step:
     def __init__(
         self, predictor: Predictor, method: Method, settings: LoopSettings, processes: Processes | None = None
     ) -> None:
+        reuse_freed_memory()
         self.predictor, self._settings, model = predictor, settings, predictor.model
         passes = Compiled(model) if settings.compiles else model
         self.trained = Objective(model, method, passes)

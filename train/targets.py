@@ -12,7 +12,7 @@ from unprior.eval.prior import spellings
 from unprior.eval.vqa import min3_score, official_score
 from unprior.store.questions import Questions
 from unprior.userio.errors import UserError
-from unprior.userio.settings import Positive, Settings
+from unprior.userio.settings import Natural, Positive, Settings
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,6 @@ class AnswerSettings(Settings, frozen=True):
 
     may_miss: ClassVar[bool] = True
     """Whether an answer can be outside the vocabulary."""
-    floors: ClassVar[tuple[str, ...]] = ()
-    """The guesses without training that its results tables show."""
 
     def vocabulary(self, train: Questions) -> list[str]:
         raise NotImplementedError
@@ -53,15 +51,20 @@ class AnswerSettings(Settings, frozen=True):
 class VqaAnswers(AnswerSettings, frozen=True):
     min_answer_count: Positive = 1
     targets: Literal["official", "min3"] = "official"
+    all_counts_to: Natural = 0
+    """If any answer is a count, all from 0 to this are classes, whether or not training has them. 0 adds none."""
 
-    floors: ClassVar[tuple[str, ...]] = ("prior", "inverted_prior", "text_prior")
+    added = ("all_counts_to",)
 
     def vocabulary(self, train: Questions) -> list[str]:
-        """The normalised majority answers that are frequent enough, each in its commonest spelling."""
+        """List the normalised majority answers that are frequent enough, each in its commonest spelling."""
         counts, spelling = Counter(map(normaliser(train), train.answer.tolist())), spellings(train)
-        if not (frequent := sorted(answer for answer, count in counts.items() if count >= self.min_answer_count)):
+        frequent = {answer for answer, count in counts.items() if count >= self.min_answer_count}
+        if not frequent:
             raise UserError(f"No training answer occurs {self.min_answer_count} times. Lower min_answer_count.")
-        return [spelling[answer] for answer in frequent]
+        if self.all_counts_to and any(answer.isdecimal() for answer in frequent):
+            frequent |= set(map(str, range(self.all_counts_to + 1)))
+        return [spelling.get(answer, answer) for answer in sorted(frequent)]
 
     def encode(self, questions: Questions, vocabulary: list[str]) -> Targets:
         normalise = normaliser(questions)

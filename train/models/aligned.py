@@ -16,7 +16,7 @@ from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.models.base import Losses, Output, Pretrained, SharingModel, Start, View, vote_loss
 from unprior.train.models.encoders import recurrent
-from unprior.train.models.layers import as_computed, masked_mean, masked_softmax
+from unprior.train.models.layers import Dropout, as_computed, masked_mean, masked_softmax
 from unprior.train.models.settings import AlignedSettings
 from unprior.train.vocabulary import PADDING
 from unprior.userio.errors import UserError
@@ -135,7 +135,7 @@ class Aligned(SharingModel):
     def __init__(self, settings: AlignedSettings, sizes: Sizes) -> None:
         super().__init__()
         hidden, width, half = settings.hidden, sizes.region_width, max(settings.hidden // 2, 1)
-        self.space, self.dropout = SharedSpace(sizes), nn.Dropout(settings.dropout)
+        self.space, self.dropout = SharedSpace(sizes), Dropout(settings.dropout)
         self.word, self.own_word = nn.Linear(width, half), WordOffsets(sizes.words, half)
         self.reader = nn.GRU(half, half, batch_first=True, bidirectional=True)
         self.pointers = nn.Linear(2 * half, _POINTERS)
@@ -144,7 +144,7 @@ class Aligned(SharingModel):
         self.sign, self.role = nn.Linear(_SIGNS, half), nn.Linear(2 * half, half)
         self.evidence = nn.Linear(2 * half + _POINTERS * _SIGNS, hidden)
         self.image, self.interest = nn.Linear(2 * width, hidden), nn.Linear(hidden, hidden)
-        drop = nn.Dropout(settings.classifier_dropout)
+        drop = Dropout(settings.classifier_dropout)
         self.mix = nn.Sequential(nn.LayerNorm(hidden), drop, nn.Linear(hidden, 2 * hidden), nn.GELU(), drop)
         self.classifier, self.gates = nn.Linear(2 * hidden, sizes.answers), nn.Linear(hidden, 3)
         self.meaning, self.answer = nn.Linear(2 * hidden, half), nn.Linear(width, half, bias=False)

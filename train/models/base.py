@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from unprior.store.corpus import Corpus
 from unprior.train.batches import Batch, Images, Texts
+from unprior.train.models.kernels import SummedCrossEntropy, is_eager_cpu
 
 Losses = dict[str, Tensor]
 
@@ -79,7 +80,10 @@ class View(NamedTuple):
 
 def soft_target_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Binary cross-entropy, summed over answers and averaged over the batch."""
-    return binary_cross_entropy_with_logits(logits.to(targets.dtype), targets, reduction="sum") / len(logits)
+    logits = logits.to(targets.dtype)
+    if is_eager_cpu(logits) and not targets.requires_grad:
+        return SummedCrossEntropy.apply(logits, targets) / len(logits)
+    return binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
 
 
 def vote_loss(logits: Tensor, batch: Batch) -> Tensor:

@@ -11,6 +11,7 @@ from unprior.eval.answers import normaliser
 from unprior.store.card import Sizes
 from unprior.train.models.base import Model, Pretrained, Start
 from unprior.train.models.layers import NormedLinear
+from unprior.train.models.packing import PackedRegions
 from unprior.train.models.settings import BackboneSettings
 
 _REGIONS_TO_MEASURE = 20_000
@@ -52,6 +53,9 @@ class Calibration(Pretrained):
 
     def regions(self, regions: Tensor) -> Tensor:
         return regions - self.mean.to(regions.dtype) if self._is_on else regions
+
+    def packed(self, regions: PackedRegions) -> PackedRegions:
+        return regions.minus(self.mean.to(regions.rest.dtype)) if self._is_on else regions
 
     def logits(self, logits: Tensor) -> Tensor:
         return logits + self.base if self._is_on else logits

@@ -11,7 +11,7 @@ from unprior.train.batches import Images, Texts
 from unprior.train.models.base import Output
 from unprior.train.models.boxes import intersection_over_union
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder
-from unprior.train.models.layers import masked_mean, masked_softmax
+from unprior.train.models.layers import Dropout, masked_mean, masked_softmax
 from unprior.train.models.settings import CountingSettings
 
 BOXES = 10
@@ -82,7 +82,7 @@ class Counter(CountingModel):
         super().__init__()
         hidden, inner = settings.hidden, settings.scaled(512)
         self.encoder = question_encoder(settings, sizes)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.attend_region = nn.Linear(sizes.region_width, inner, bias=False)
         self.attend_question = nn.Linear(self.encoder.width, inner)
         self.glimpses = nn.Linear(inner, GLIMPSES)

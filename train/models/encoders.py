@@ -10,6 +10,8 @@ from unprior.store import stage_names
 from unprior.store.card import Sizes
 from unprior.train.batches import Texts
 from unprior.train.models.base import Pretrained, Start
+from unprior.train.models.kernels import last_gru_states
+from unprior.train.models.layers import Dropout
 from unprior.train.vocabulary import PADDING, SKIPTHOUGHT_GRU, SKIPTHOUGHT_UNKNOWN, SPECIAL_WORDS
 
 SKIPTHOUGHT_DROPOUT = 0.25
@@ -31,7 +33,7 @@ class RecurrentEncoder(Pretrained):
         super().__init__()
         self.width = hidden
         self.embedding = nn.Embedding(sizes.words, sizes.word_width, padding_idx=PADDING)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.cell = cell(sizes.word_width, hidden, batch_first=True)
 
     def start_from(self, start: Start) -> None:
@@ -55,8 +57,11 @@ class RecurrentEncoder(Pretrained):
 
     def packed(self, questions: Texts) -> Tensor:
         packed = pack_padded_sequence(questions.tokens, questions.lengths, batch_first=True, enforce_sorted=False)
-        _, state = self.cell(packed._replace(data=self.dropout(self.embedding(packed.data))))
-        return (state[0] if isinstance(state, tuple) else state)[0]
+        inputs = self.dropout(self.embedding(packed.data))
+        if isinstance(self.cell, nn.GRU):
+            return last_gru_states(self.cell, inputs, packed.batch_sizes.tolist())[packed.unsorted_indices]
+        _, (state, _) = self.cell(packed._replace(data=inputs))
+        return state[0]
 
     def padded(self, questions: Texts) -> Tensor:
         states = recurrent(self.cell, self.dropout(self.embedding(questions.tokens)))

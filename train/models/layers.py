@@ -6,6 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from unprior.train.batches import Images
+from unprior.train.models.kernels import NormedProduct, dropout_mask, is_eager_cpu
+
+_WIDE = 512
 
 
 class NormedLinear(nn.Linear):
@@ -15,8 +18,15 @@ class NormedLinear(nn.Linear):
         super().__init__(inputs, outputs)
         self.gain = nn.Parameter(self.weight.detach().norm())
 
+    def normed_weight(self) -> Tensor:
+        return self.weight * (self.gain / self.weight.norm())
+
     def forward(self, values: Tensor) -> Tensor:
-        return nn.functional.linear(values, self.weight * (self.gain / self.weight.norm()), self.bias)
+        is_wide = self.out_features > _WIDE
+        if is_wide and is_eager_cpu(values) and not torch.is_autocast_enabled("cpu"):
+            product = NormedProduct.apply(values.reshape(-1, self.in_features), self.weight, self.gain, self.bias)
+            return product.view(*values.shape[:-1], -1)
+        return nn.functional.linear(values, self.normed_weight(), self.bias)
 
 
 def as_computed(values: Tensor) -> Tensor:
@@ -26,14 +36,12 @@ def as_computed(values: Tensor) -> Tensor:
 
 
 class Dropout(nn.Dropout):
-    """In bfloat16 on a CPU, torch's own draws take a fifth of a step. Here one 64-bit draw serves four elements."""
+    """Dropout, with cheaper draws on a CPU."""
 
     def forward(self, values: Tensor) -> Tensor:
-        if not (self.training and self.p and values.is_cpu and values.dtype == torch.bfloat16):
-            return super().forward(values)
-        drawn = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        is_kept = drawn[: values.numel()].view(values.shape) >= min(round(self.p * 2**16), 2**16 - 1) - 2**15
-        return values * is_kept.to(values.dtype).mul_(1 / (1 - self.p))
+        if self.training and self.p and is_eager_cpu(values):
+            return values * dropout_mask(values, self.p)
+        return super().forward(values)
 
 
 def fc(inputs: int, outputs: int, dropout: float) -> nn.Sequential:

@@ -2,15 +2,20 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import gelu, linear, pad
 
 from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.models.base import Losses, Output
 from unprior.train.models.counting import CountingModel, question_encoder, regression
-from unprior.train.models.layers import binary_entropy, masked_mean
+from unprior.train.models.kernels import SignedRootOfUnitLength
+from unprior.train.models.layers import Dropout, binary_entropy, masked_mean, masked_softmax
+from unprior.train.models.packing import Packing
 from unprior.train.models.settings import ScnSettings
+
+_FIRST_LOGIT = -2.5
 
 
 class MlbFusion(nn.Module):
@@ -18,14 +23,36 @@ class MlbFusion(nn.Module):
 
     def __init__(self, width: int, inner: int, dropout: float) -> None:
         super().__init__()
-        self.region = nn.Sequential(nn.Linear(width, inner), nn.Dropout(dropout))
-        self.question = nn.Sequential(nn.Linear(width, inner), nn.Dropout(dropout))
+        self.region = nn.Sequential(nn.Linear(width, inner), Dropout(dropout))
+        self.question = nn.Sequential(nn.Linear(width, inner), Dropout(dropout))
         self.out = nn.Linear(inner, width)
 
-    def forward(self, regions: Tensor, question: Tensor) -> Tensor:
-        product = (self.region(regions) * self.question(question)).float()
-        rooted = product.relu().sqrt() - (-product).relu().sqrt()  # unlike sign(x)·√|x|, this has a gradient at 0
-        return self.out(normalize(rooted, dim=-1))
+    def forward(self, regions: Tensor, question: Tensor, packing: Packing) -> Tensor:
+        """regions: (rows, inner), which have been through `region`'s linear layer; question: (batch, width)."""
+        product = self.region[1](regions) * packing.spread(self.question(question))
+        return self.out(SignedRootOfUnitLength.apply(product.to(torch.promote_types(product.dtype, torch.float32))))
+
+
+class SelfAttention(nn.TransformerEncoderLayer):
+    """Torch's layer with one head, on packed regions. Only the attention itself needs them padded."""
+
+    def __init__(self, width: int, inner: int, dropout: float) -> None:
+        super().__init__(width, 1, inner, dropout, activation="gelu", batch_first=True)
+        self.dropout = Dropout(dropout)
+
+    def packed(self, regions: Tensor, packing: Packing) -> Tensor:
+        """With one head, the maps of query and key make one product, and so do those of value and output."""
+        dropout, out, scale = self.dropout, self.self_attn.out_proj, regions.shape[1] ** -0.5
+        to_query, to_key, to_value = self.self_attn.in_proj_weight.chunk(3)
+        query_bias, _, value_bias = self.self_attn.in_proj_bias.chunk(3)  # a key's bias changes no softmax
+        to_key = to_key * scale
+        padded = packing.unpack(regions)
+        queries = packing.unpack(linear(regions, to_key.T @ to_query, query_bias @ to_key))
+        weights = dropout(masked_softmax(queries @ padded.transpose(1, 2), packing.mask[:, None]))
+        mixed = linear(packing.pack(weights @ padded), out.weight @ to_value, out.bias)
+        mixed = torch.addcmul(mixed, packing.pack(weights.sum(dim=2, keepdim=True)), out.weight @ value_bias)
+        regions = self.norm1(regions + dropout(mixed))
+        return self.norm2(regions + dropout(self.linear2(dropout(gelu(self.linear1(regions))))))
 
 
 def entropy_loss(logits: Tensor, mask: Tensor) -> Tensor:
@@ -54,21 +81,25 @@ class Scn(CountingModel):
         self.region, self.box = nn.Linear(sizes.region_width, width), nn.Linear(4, width)
         self.question = nn.Linear(self.encoder.width, width)
         self.fusion = MlbFusion(width, inner, settings.dropout)
-        self.attention = nn.TransformerEncoderLayer(
-            width, 1, settings.scaled(500), settings.dropout, activation="gelu", batch_first=True
-        )
+        self.attention = SelfAttention(width, settings.scaled(500), settings.dropout)
         self.score = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, inner), nn.GELU(), nn.LayerNorm(inner), nn.Linear(inner, 1)
         )
         if settings.likelihood:  # at even odds, a small count would be too unlikely to have a gradient
-            nn.init.constant_(self.score.get_parameter("4.bias"), -2.5)
+            nn.init.constant_(self.score.get_parameter("4.bias"), _FIRST_LOGIT)
+
+    def _projected(self, images: Images, packing: Packing) -> Tensor:
+        """Take `region` plus `box` through the fusion's first layer. All three are linear, so they make one map."""
+        fusion = self.fusion.region[0]
+        bias = fusion(self.region.bias + self.box.bias)
+        of_boxes = linear(packing.pack(images.boxes), fusion.weight @ self.box.weight)
+        return packing.project(images, fusion.weight @ self.region.weight, bias) + of_boxes
 
     def forward(self, images: Images, questions: Texts) -> Output:
-        question = self.question(self.encoder(questions))[:, None]
-        fused = self.fusion(self.region(images.regions) + self.box(images.boxes), question)
-        ignored = ~images.mask & images.mask.any(dim=1, keepdim=True)  # attention to nothing at all is NaN
-        logits = self.score(self.attention(fused, src_key_padding_mask=ignored) * question).squeeze(-1).float()
-        scores = logits.sigmoid() * images.mask
+        question, packing = self.question(self.encoder(questions)), Packing(images.mask)
+        related = self.attention.packed(self.fusion(self._projected(images, packing), question, packing), packing)
+        logits = packing.unpack(self.score(related * packing.spread(question)).squeeze(-1).float())
+        scores = torch.where(images.mask, logits.sigmoid(), 0)
         output = (
             Output(count_logits(scores, self.counts))
             if self.settings.likelihood

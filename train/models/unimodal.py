@@ -7,14 +7,14 @@ from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
 from unprior.train.models.base import Output
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder
-from unprior.train.models.layers import mean_region, mlp
+from unprior.train.models.layers import Dropout, mean_region, mlp
 from unprior.train.models.settings import CountingSettings
 
 
 def _classifier(inputs: int, settings: CountingSettings, sizes: Sizes) -> nn.Sequential:
     hidden = settings.hidden
     return nn.Sequential(
-        mlp(inputs, hidden, hidden), nn.Dropout(settings.dropout), CountHead(hidden, sizes.answers, settings.regress)
+        mlp(inputs, hidden, hidden), Dropout(settings.dropout), CountHead(hidden, sizes.answers, settings.regress)
     )
 
 

@@ -1,6 +1,8 @@
 """UpDn: bottom-up and top-down attention (Anderson et al. 2018), at the DDG authors' sizes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from unprior.train.models.base import Output, SharingModel, View
 from unprior.train.models.calibration import Calibrated
 from unprior.train.models.encoders import RecurrentEncoder
 from unprior.train.models.layers import NormedLinear, as_computed, classifier, fc, masked_softmax
+from unprior.train.models.packing import PackedRegions, Packing
 from unprior.train.models.settings import BackboneSettings
 
 HEADS = 2
@@ -25,16 +28,19 @@ class AttentionHead(nn.Module):
         self.question = fc(hidden, hidden, dropout)
         self.score = nn.Sequential(fc(hidden, hidden, dropout), NormedLinear(hidden, 1))
 
-    def forward(self, regions: Tensor, questions: Tensor, views: Sequence[View]) -> Tensor:
+    def forward(self, regions: PackedRegions, questions: Tensor, views: Sequence[View]) -> Tensor:
         """(batch, views, regions). Each region is scored alone, so views that differ only by mask share scores."""
-        regions, questions = self.region(regions), self.question(questions)
+        first, relu, dropout = self.region
+        seen = dropout(relu(regions.linear(first.normed_weight(), first.bias)))
+        questions, packing = self.question(questions), regions.packing
         scores: list[Tensor] = []
         for index, view in enumerate(views):
             alike = [earlier for earlier in range(index) if views[earlier].questions is view.questions]
             if alike:
                 scores.append(scores[alike[0]])
             else:
-                scores.append(self.score(regions * questions.index_select(0, view.questions)[:, None]).squeeze(-1))
+                asked = packing.spread(questions.index_select(0, view.questions))
+                scores.append(packing.unpack(self.score(seen * asked).squeeze(-1)))
         return masked_softmax(torch.stack(scores, dim=1), torch.stack([view.mask for view in views], dim=1))
 
 
@@ -54,13 +60,16 @@ class UpDn(Calibrated, SharingModel):
         self.classifier = classifier(hidden, sizes.answers, settings.classifier_dropout)
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        encoded, regions = self.encoder(questions), self.calibration.regions(as_computed(images.regions))
+        encoded = self.encoder(questions)
+        regions = Packing(reduce(torch.logical_or, (view.mask for view in views))).regions(images)
+        regions = self.calibration.packed(replace(regions, rest=as_computed(regions.rest)))
         attention = torch.stack([head(regions, encoded, views) for head in self.heads]).sum(dim=0)
-        image = attention @ regions
+        image = regions.pool(attention)
         attended, asked = self.image(image), self.question(encoded)
         fused = [attended[:, index] * asked.index_select(0, view.questions) for index, view in enumerate(views)]
-        joint = [self._normalised(one, view.kinds) for one, view in zip(fused, views, strict=True)]
-        logits = self.calibration.logits(self.classifier(torch.stack(joint)))
+        joint = [self._normalised(part, view.kinds) for part, view in zip(fused, views, strict=True)]
+        together = self.calibration.logits(self.classifier(torch.cat(joint)))
+        logits = together.chunk(len(views)) if len(views) > 1 else [together]
         return [
             Output(
                 logits[index],

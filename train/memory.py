@@ -1,0 +1,18 @@
+"""How the C library hands out memory during training."""
+
+import ctypes
+import platform
+from functools import cache
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED = 32 << 20  # the most that glibc allows
+_KEPT_WHEN_FREE = 256 << 20
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Have glibc keep what a step frees. By default it returns large tensors, and the next step faults them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+        library.mallopt(_M_TRIM_THRESHOLD, _KEPT_WHEN_FREE)
