@@ -15,15 +15,17 @@ UNPRIOR = $(VENV)/bin/unprior
 quote = '$(subst ','\'',$(1))'
 argument = $(if $(value $(1)),$(2) $(call quote,$(value $(1))))
 switch = $(if $(filter-out 0 false no,$($(1))),$(2))
+each = $(foreach item,$(value $(1)),$(2) $(call quote,$(item)))
 STORE_OPTION = $(call argument,STORE,--store)
-SET_OPTIONS = $(foreach setting,$(value SET),--set $(call quote,$(setting)))
+SET_OPTIONS = $(call each,SET,--set)
 
-.PHONY: help setup setup-train demo augment train eval audit sweep report push pull bench bench-gpu bench-real test lint
+.PHONY: help setup setup-train demo augment train eval audit sweep report push pull bench bench-gpu bench-real \
+	bench-large test test-quick lint
 .DELETE_ON_ERROR:
 
 help:
 	@echo "make demo                  everything, on drawn scenes"
-	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= STAGE= FORCE=1 YES=1 SET=]"
+	@echo "make augment RECIPE=vqacp2 build a dataset    [DATA= DATASET= FOR= STAGE= FORCE=1 YES=1 SET=]"
 	@echo "make train MODEL=updn      train on it        [METHOD= DATASET= SEED= OUT= SET=]"
 	@echo "make eval                  score the last run [RUN= SPLIT=]"
 	@echo "make audit                 find shortcuts     [DATASET= RUN= MODEL= PHOTOS= LIMIT=]"
@@ -33,7 +35,8 @@ help:
 	@echo "make pull URL=... DATASET=...                 [WITHOUT=features FORCE=1]"
 	@echo "make bench, make bench-gpu measure the speed  [BENCH=names]"
 	@echo "make bench-real            accuracy on real photos [DATA= WORK= BENCH=parts SEEDS=]"
-	@echo "make test, make lint       check the project"
+	@echo "make bench-large           accuracy on VQA-CP v1 and TallyQA, with boxes [DATA= WORK= BENCH=parts SEEDS=]"
+	@echo "make test, make lint       check the project; make test-quick leaves out the slow tests"
 	@echo "make setup, setup-train    install everything, or only what the trainer needs"
 
 $(VENV)/.train: pyproject.toml constraints.txt
@@ -64,7 +67,7 @@ demo: setup
 
 augment: setup
 	@$(UNPRIOR) augment $(call argument,RECIPE) $(call argument,DATA,--data) $(call argument,DATASET,--name) \
-		$(call argument,STAGE,--stage) $(call switch,FORCE,--force) $(call switch,DRY_RUN,--dry-run) \
+		$(call each,STAGE,--stage) $(call each,FOR,--for) $(call switch,FORCE,--force) $(call switch,DRY_RUN,--dry-run) \
 		$(call switch,YES,--yes) $(call argument,DASK,--dask) $(SET_OPTIONS) $(STORE_OPTION)
 
 train: setup-train
@@ -104,10 +107,15 @@ bench-real: setup
 	@$(VENV)/bin/python benchmarks/real.py $(or $(call argument,DATA),../shared/data) $(call quote,$(WORK)) $(BENCH) \
 		$(call argument,SEEDS,--seeds) $(SET_OPTIONS)
 
+bench-large: setup
+	@$(VENV)/bin/python benchmarks/large.py $(or $(call argument,DATA),../shared/data) $(call quote,$(WORK)) $(BENCH) \
+		$(call argument,SEEDS,--seeds) $(SET_OPTIONS)
+
 # The tests start many processes, each of which would compile the source anew where Python writes no bytecode.
-test: $(VENV)/.dev
+test-quick: MARKS = not slow
+test test-quick: $(VENV)/.dev
 	@$(VENV)/bin/python -m compileall -q unprior unprior/*/
-	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal -m "$(MARKS)"
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -11,10 +11,13 @@ from unprior.api.pipeline import augment as augment
 from unprior.api.pipeline import evaluate as evaluate
 from unprior.api.pipeline import train as train
 from unprior.api.scoring import score as score
+from unprior.auditing.cleaning.cleaner import clean as clean
+from unprior.auditing.comparing import compare as compare
 from unprior.auditing.subjects import audit as audit
 from unprior.augment.columns import ColumnStage as ColumnStage
 from unprior.augment.samples.stage import SampleStage as SampleStage
 from unprior.augment.samples.table import Sample as Sample
+from unprior.eval.choosing import choose as choose
 from unprior.store.card import Sizes as Sizes
 from unprior.train.batches import Batch as Batch
 from unprior.train.batches import Images as Images

@@ -44,6 +44,7 @@ _COMMANDS: tuple[Callable[..., int | None], ...] = (
     sweeping.sweep,
     comparing.compare,
     auditing.audit,
+    auditing.clean,
     looking.ls,
     looking.show,
     looking.diff,
@@ -60,7 +61,7 @@ for _order, _command in enumerate(_COMMANDS):
 
 _PIPELINE = (
     "prefect distributed openai transformers sentence_transformers huggingface_hub ctranslate2 nltk PIL pyarrow "
-    "pybase64 datasets openpyxl pillow_heif jinja2"
+    "pybase64 datasets openpyxl pillow_heif jinja2 yaml"
 )
 
 

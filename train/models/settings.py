@@ -26,8 +26,6 @@ class BackboneSettings(ModelSettings, frozen=True):
     calibrate: bool = False
     """A quicker start, which the papers do not have: see `calibration`."""
 
-    added = ("calibrate",)
-
 
 class AlignedSettings(ModelSettings, frozen=True):
     hidden: Positive = 256
@@ -83,7 +81,5 @@ class ScnSettings(CountingSettings, frozen=True):
     entropy_weight: Weight = 1.0
     likelihood: bool = False
     """Take the scores as chances, and give the likeliest count, in place of their sum."""
-
-    added = ("likelihood",)
 
     paper_width: ClassVar[int] = 1500
