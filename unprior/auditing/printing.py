@@ -52,7 +52,7 @@ def _print_shortcuts(audit: Table, where: str, split: str | None = None) -> None
     if audit["priors"]:
         print()
         rows = [[prior[key] for key in ("type", "answer", "support", "share")] for prior in audit["priors"]]
-        print_table(("a question that starts", "is mostly answered", where, "right, %"), rows)
+        print_table(("a question that starts", "is most often answered", where, "right, %"), rows)
     if audit["rules"]:
         print()
         header = ["a question with", "is answered", where, "right, %", "its type alone, %"]

@@ -14,6 +14,8 @@ from unprior.store.questions import Questions
 from unprior.userio.settings import Table
 
 RULES, PRIORS = 20, 10
+_LEAST_SHARE = 0.1
+"""A type whose commonest answer is rarer than this has no prior worth showing."""
 _CANDIDATES = 400
 _EVIDENCE = 3
 """In nats: what a rule must add on the half that found it, and on the other half beyond the best of many by luck."""
@@ -27,7 +29,7 @@ def type_priors(questions: Questions) -> list[Table]:
     priors = []
     for kind, counts in tally(questions.question_type.tolist(), answers).items():
         answer, count = counts.most_common(1)[0]
-        if count >= FEWEST:
+        if count >= max(FEWEST, _LEAST_SHARE * counts.total()):
             share = 100 * count / counts.total()
             priors.append({"type": kind, "answer": spelling[answer], "support": counts.total(), "share": share})
     return sorted(priors, key=lambda prior: -prior["support"])[:PRIORS]

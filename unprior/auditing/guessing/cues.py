@@ -17,7 +17,7 @@ _LENGTH_STEPS = 4
 
 
 class Cues(NamedTuple):
-    """Occurrences of cues, sorted by their owner: a question, or an option."""
+    """Occurrences of cues, each in its owner: a question, or an option. They are sorted by cue, for quick lookups."""
 
     owner: np.ndarray
     cue: np.ndarray
@@ -30,7 +30,8 @@ def numbered(cues_of_each: Iterable[Iterable[Hashable]]) -> Cues:
     lists = [[numbers.setdefault(cue, len(numbers)) for cue in dict.fromkeys(cues)] for cues in cues_of_each]
     owner = np.repeat(np.arange(len(lists)), [len(cues) for cues in lists])
     cue = np.fromiter((number for cues in lists for number in cues), np.int64, len(owner))
-    repeated = np.bincount(cue, minlength=1)[cue] > 1
+    repeated = np.flatnonzero(np.bincount(cue, minlength=1)[cue] > 1)
+    repeated = repeated[np.argsort(cue[repeated], kind="stable")]
     return Cues(owner[repeated], cue[repeated], len(numbers))
 
 

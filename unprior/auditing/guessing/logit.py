@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+_LARGEST_SCORE = 200
 _STEPS = 20
 _CLOSE_ENOUGH = 3e-4
 """Fitting stops when a step takes less than this share off the loss."""
@@ -42,9 +43,9 @@ class Slates:
         return np.bincount(self.cue, values.ravel()[self.slot], self.cues)
 
     def softmax(self, scores: np.ndarray) -> np.ndarray:
-        scores = np.where(self.offered, scores, -np.inf)
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds = np.exp(scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE))
+        odds *= self.offered
+        return odds / np.einsum("qc->q", odds)[:, None]
 
     def probabilities(self, weights: np.ndarray) -> np.ndarray:
         return self.softmax(self.scores(weights))
@@ -87,7 +88,8 @@ def fit(slates: Slates, counts: np.ndarray, penalty: np.ndarray | float, start: 
         direction = scaled + max(0.0, float(scaled @ (gradient - last_gradient)) / last_size) * direction
         last_gradient, last_size = gradient, size
         change = slates.scores(direction)
-        spread = (probabilities * change**2).sum(axis=1) - (probabilities * change).sum(axis=1) ** 2
+        expected = np.einsum("qc,qc->q", probabilities, change)
+        spread = np.einsum("qc,qc,qc->q", probabilities, change, change) - expected**2
         step = (gradient @ direction) / (counts @ spread + (penalty * direction) @ direction)
         while True:  # Newton's step can go too far where the probabilities are extreme
             probabilities = slates.softmax(scores + step * change)

@@ -15,8 +15,12 @@ OTHER = -1
 _NONE = -2
 _DOUBT = 2
 """A cue's share of an answer is taken as if it had this many more questions, with other answers."""
-_LEAST_SHARE, _LEAST_OF_BEST = 0.02, 0.01
+_LEAST_SHARE = 0.02
+"""A cue proposes no answer that has less than this share of its questions."""
+_LEAST_OF_BEST = 0.01
+"""A candidate needs this share of the best one's support."""
 _SUPPORT_STEPS, _LEAST_SUPPORT = 2, 2.0**-12
+"""A candidate's support is a cue too, in this many steps to a doubling, from that least one up."""
 
 Part = tuple[np.ndarray, np.ndarray, int]
 """The `slot`, `cue` and `cues` of one kind of cue."""
@@ -51,8 +55,9 @@ def _crossed(cues: Cues, names: np.ndarray, truth: np.ndarray, training: np.ndar
 
 def _first_of_each(groups: np.ndarray, values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices of each group's `most` largest values, group by group, and their ranks."""
-    order = np.lexsort((-values, groups))
-    rank = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    order = np.argsort(groups - values / (2 * values.max(initial=1)))
+    sizes = np.bincount(groups)
+    rank = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
     return order[rank < most], rank[rank < most]
 
 
