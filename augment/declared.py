@@ -39,8 +39,12 @@ class DeclaredStage(Stage):
         self.inputs = tuple(dict.fromkeys([*inputs, *self.kind.inputs]))
         self.reads_samples = axis == "question"
 
+    def given_settings(self) -> Any:
+        """Return the settings as `kind` gets them: with an absolute path for each file, folder and model."""
+        return self.named.located(self.settings, models=True)
+
     def build(self, inputs: Inputs, out: Path, shards: Path) -> Statistics:
-        settings = self.named.located(self.settings)
+        settings = self.given_settings()
         if self.declaration.axis == "sample":
             return build_samples(self.name, self.kind, settings, self.corpus(inputs), out, task=self.recipe.task)
         work = Computation(self.kind, settings, inputs, self.recipe.skip_missing)

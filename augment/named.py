@@ -92,11 +92,11 @@ class Named:
         devices = [key for key, mark in marks(type(settings)).items() if mark.kind == "device"]
         return {key: value for key, value in table.items() if key not in ("device", *devices)}
 
-    def located(self, settings: S) -> S:
-        """Return the settings with the absolute path of each file and folder."""
+    def located(self, settings: S, models: bool = False) -> S:
+        """Return the settings with the absolute path of each file and folder, and if asked of each model."""
 
         def locate(key: str, kind: str, text: str) -> str:
-            path = self._path(kind, text)
+            path = self.model(key, text).folder() if models and kind == "model" else self._path(kind, text)
             return str(path.absolute()) if path else text
 
         return mapped(settings, locate, self._stage)  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from worlds import build_vision, write_csv
+from worlds import build_vision, write_csv, write_project
 
 import unprior as api
 
@@ -51,6 +51,15 @@ def test_a_recipe_gives_one_split_whatever_its_name_held_and_says_how_to_keep_th
     Path("r.toml").write_text(f"{RECIPE}[split]{advice}")
     unprior.built("r.toml", "--stage=split")
     assert ranked.items() < sides(unprior).items()
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_unchanged_recipe_finds_what_an_earlier_release_built(unprior, root, empty_folder, number):
+    shutil.unpack_archive(root / "tests" / "store" / "stored" / f"format-{number}.zip")
+    write_project(empty_folder, "marian")
+    before = sides(unprior, "tiny")
+    assert unprior.built("tiny.toml", "--stage=regions") <= {"questions"}
+    assert sides(unprior, "tiny") == before
 
 
 def test_a_photo_keeps_its_side_when_it_is_moved_or_renamed_and_shares_it_with_its_copies(unprior):

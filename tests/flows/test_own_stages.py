@@ -25,7 +25,7 @@ from pathlib import Path
 from torch import nn
 import torch, unprior
 from unprior.augment.samples.stage import Sample, SampleStage
-from unprior.userio.settings import Device, FilePaths, FolderPath
+from unprior.userio.settings import Device, FilePaths, FolderPath, ModelName
 
 class Every(unprior.ColumnStage):
     columns = dict(said="text", parts="texts", question="label", length="number", code="vector", boxes="regions")
@@ -56,10 +56,13 @@ class Reading(unprior.ColumnStage):
         plain: list[str] = []
         typed: FilePaths = ()
         folder: FolderPath = ""
+        model: ModelName = ""
         on: Device = "auto"
 
     def compute(self, rows):
         paths = [*self.settings.plain, *self.settings.typed]
+        if self.settings.model:
+            paths.append(Path(self.settings.model, "config.json"))
         return dict(said=[" ".join(Path(path).read_text() for path in paths)] * len(rows))
 
 class Lefts(unprior.ColumnStage):
@@ -153,6 +156,10 @@ def test_a_typed_setting_is_checked_and_a_folder_is_hashed_by_its_content(own, u
     assert unprior.built(*build, f"--set=every.folder={Path('a').rename('b')}") == set()
     Path("b/new").touch()
     assert unprior.built(*build, "--set=every.folder=b") == {"every"}
+    assert "b is no model" in unprior.error("augment", *build, "--set=every.model=b")
+    for content in ("{}", "[]"):
+        Path("b/config.json").write_text(content)
+        assert (unprior.built(*build, "--set=every.model=b"), unprior.rows("mine")[0]["said"]) == ({"every"}, content)
 
 
 def test_a_column_of_regions_has_a_value_for_each_region(own, unprior):
