@@ -29,6 +29,7 @@ _FIRST_VALUES: dict[str, dict[str, Any]] = {
         "replay": None,
         "samples": True,
         "max_tokens": 14,
+        "all_counts_to": 0,
     },
     "train.updn": _BACKBONE,
     "train.san": _BACKBONE,
@@ -36,12 +37,11 @@ _FIRST_VALUES: dict[str, dict[str, Any]] = {
     "train.scn": {"likelihood": False},
     "code": {"model": "1", "method": "1"},
 }
-_SAME_KEYS = {"teacher": "train"}
+_FIRST_VALUES["teacher"] = _FIRST_VALUES["train"] | _BACKBONE
 
 
 def first_values(section: str, table: Mapping[str, Any]) -> dict[str, Any]:
     """Return the first values that hold for a table of that section, by their dotted keys."""
-    section = _SAME_KEYS.get(section, section)
     values = dict(_FIRST_VALUES.get(section, {}))
     for variant in (*table, table.get("model"), table.get("method")):
         values |= _FIRST_VALUES.get(f"{section}.{variant}", {})
