@@ -22,7 +22,7 @@ _DECLARATION = re.compile(
     re.IGNORECASE,
 )
 # A letter on its own: not a part of "I'm", "T-shirt", "e.g.", "A/C" or "B12". Chinese has no spaces around one.
-_ENDS = r"(?![A-Za-z0-9_À-ɏ]|['’\-/.][A-Za-z0-9])"
+_ENDS = r"(?![A-Za-z0-9_À-ɏ]|['’\-/][A-Za-z0-9]|\.(?:[0-9]|[A-Za-z]\b))"
 _STARTS = r"(?<![A-Za-z0-9_À-ɏ°\\])(?<![A-Za-z0-9]['’\-/.])"
 _OPENING = rf"(?:(?i:option|choice)\s+|选项\s*)?[(\[{{【{_QUOTES}]*"
 _DECLARED = re.compile(rf"{_OPENING}([A-Za-z])(?:{_ENDS}|(?=/[A-Z]\b))")

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 MAX_TOKENS = 14
+"""How many of a question's tokens the papers' models read."""
 SHORT_ANSWER = "\nAnswer the question using a single word or phrase."
 """What follows a question for a chat model, as in lmms-eval."""
 NO_TYPE = "none of the above"
@@ -27,7 +28,7 @@ def words(question: str) -> list[str]:
     return [word if word == "'s" else word.replace("'", "") for word in _TOKEN.findall(text)]
 
 
-def tokenise(question: str, length: int | None = MAX_TOKENS) -> list[str]:
+def tokenise(question: str, length: int | None = None) -> list[str]:
     """A question's tokens: all of them, or the first `length`."""
     return words(question)[:length]
 

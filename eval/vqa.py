@@ -84,11 +84,11 @@ class VqaScorer(Scorer):
 
     def notices(self, replies: Sequence[str]) -> list[str]:
         notices = super().notices(replies)
-        is_long = np.array([len(answer.split()) >= _WORDS_OF_A_SENTENCE for answer in self.answers(replies)])
-        sentences = int((is_long & (self.scores(replies) == 0)).sum())
-        if 2 * sentences > len(replies):
+        scored = zip(self.answers(replies), self.scores(replies).tolist(), strict=True)
+        sentences = [answer for answer, score in scored if not score and len(answer.split()) >= _WORDS_OF_A_SENTENCE]
+        if 2 * len(sentences) > len(replies):
             notices.append(
-                f"Warning: {sentences:,} of {len(replies):,} predictions are sentences, and only a whole answer can "
-                "match. Ask the model for a single word or phrase."
+                f"Warning: {len(sentences):,} of {len(replies):,} predictions are sentences, such as "
+                f"{sentences[0][:100]!r}, and only a whole answer can match. Ask the model for a single word or phrase."
             )
         return notices

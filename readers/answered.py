@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from unprior.eval.scoring import answered_rows
-from unprior.readers.columns import as_columns
+from unprior.readers.columns import Columns
 from unprior.readers.entry import Entry
 from unprior.readers.pairing import Paired, match, replies_by_id
 from unprior.readers.questions import QuestionFile
@@ -30,7 +30,7 @@ class Answered:
 
     def columns(self) -> Mapping[str, np.ndarray]:
         """The results' own columns, for those rows."""
-        return as_columns([entry.columns or {} if entry else {} for entry in self.entries])
+        return Columns([(entry and entry.columns) or {} for entry in self.entries])
 
 
 def _is_same_file(results: Results, file: QuestionFile) -> bool:

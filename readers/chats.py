@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from unprior.eval.replies import FAILED, without_reasoning
 from unprior.readers.cells import as_list, spelt
-from unprior.readers.fields import LEFT_OUT, LOOSE_ID
-from unprior.userio.headers import Record
+from unprior.readers.fields import FIELDS, HELPING, LEFT_OUT, LOOSE_ID
+from unprior.userio.headers import Record, fold
 
 MARK = "<image>"
+_OK = "200"
+_READ_AS_FIELDS = {fold(name) for names in (FIELDS | HELPING).values() for name in names}
 _NO_PART = re.compile(rf"{MARK}|\nAnswer the question using a single word or phrase\.\s*$")
 _ASKS, _ANSWERS = ("human", "user"), ("gpt", "assistant")
 _OTHER_ROLES = ("system", "developer", "function_call", "function", "observation", "tool", "tool_call", "tool_response")
@@ -25,7 +27,8 @@ def _turn(message: object, listed: Iterator[Any]) -> _Turn:
     """One message. Each mark of an image in it takes the next of the record's `listed` pictures."""
     if not isinstance(message, dict) or not {"value", "content", "tool_calls"} & message.keys():
         raise ValueError('a turn needs "from" and "value", or "role" and "content"')
-    role, content = message.get("from") or message.get("role"), message.get("value", message.get("content"))
+    role = str(message.get("from") or message.get("role")).strip().lower()
+    content = message.get("value", message.get("content"))
     if role not in (*_ASKS, *_ANSWERS, *_OTHER_ROLES):
         raise ValueError(f"a turn is from {role!r}, and not from human, user, gpt or assistant")
     texts, pictures = [], []
@@ -73,12 +76,18 @@ def _exchanges(turns: list[_Turn]) -> list[Record]:
 
 def conversation(record: Record) -> Iterator[Record]:
     """A flat record for each question. The first has the record's id, and the second "ID-2"."""
+    if "question" in record and not isinstance(record.get("conversations"), list):
+        yield record  # a plain table, which also keeps how it was asked
+        return
+    others = {
+        name: value for name, value in record.items() if isinstance(value, str) and fold(name) not in _READ_AS_FIELDS
+    }
     pictures = record.get("image") or record.get("images")
     turns = _turns(record.get("conversations", record.get("messages")), as_list(pictures) if pictures else [])
     for number, exchange in enumerate(_exchanges(turns), 1):
         if "id" in record:
             exchange[LOOSE_ID] = record["id"] if number == 1 else f"{record['id']}-{number}"
-        yield exchange | {"answer_type": record.get("answer_type")}
+        yield others | exchange | {"answer_type": record.get("answer_type")}
 
 
 def batch_request(record: Record) -> Iterator[Record]:
@@ -92,7 +101,7 @@ def batch_result(record: Record) -> Iterator[Record]:
     """The reply under its `custom_id`. Older vLLM has no `body` level."""
     response = record.get("response")
     reply = FAILED
-    if isinstance(response, dict) and response.get("status_code", 200) == 200 and not record.get("error"):
+    if isinstance(response, dict) and str(response.get("status_code", _OK)) == _OK and not record.get("error"):
         try:
             message = response.get("body", response)["choices"][0]["message"]
             reply = _turn({"role": "assistant", "content": message.get("content")}, iter(())).text

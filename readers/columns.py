@@ -1,6 +1,6 @@
 """The user's own columns of a file of questions, such as `category`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -28,10 +28,26 @@ def user_columns(record: Record) -> Record:
     return columns
 
 
-def as_columns(records: Sequence[Record]) -> dict[str, np.ndarray]:
-    """The records' values as a column of text for each name."""
-    names = dict.fromkeys(name for header in dict.fromkeys(map(tuple, records)) for name in header if name.strip())
-    return {name.strip(): texts([as_text(record.get(name), name) for record in records]) for name in names}
+class Columns(Mapping[str, np.ndarray]):
+    """Some records' values as a column of text for each name. A column is made when it is asked for."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._records = records
+        headers = dict.fromkeys(map(tuple, records))
+        self._names = {name.strip(): name for header in headers for name in header if name.strip()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        written = self._names[name]
+        return texts([as_text(record.get(written), name) for record in self._records])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 def name_among(name: str, columns: Mapping[str, np.ndarray]) -> str | None:

@@ -174,7 +174,7 @@ class _Reader:
             raise ValueError("the question is empty")
         if not image and "image" in fields:
             self._without_picture.append(entry)
-        may_have_options = "options" in fields or "A" in fields or "\n" in (entry.question or "")
+        may_have_options = "options" in fields or "B" in fields or "\n" in (entry.question or "")
         if may_have_options and self._columns.renamed.get("options") != "":
             self._unsettled += with_options(entry, fields)
         return entry

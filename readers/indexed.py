@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unprior.readers.cells import as_question_id, as_text
-from unprior.readers.entry import Entry
+from unprior.readers.entry import NO_PICTURE, Entry
 from unprior.store.images import is_photo
 from unprior.userio.errors import UserError
 
@@ -36,11 +36,12 @@ class Indexed:
         pointing = {id(entry) for entry in self._naming}
         for entry in self._naming if self.holds_pictures else ():
             holder = self._rows.get(as_question_id(entry.image))
-            if holder is None or id(holder) in pointing or not holder.image:
+            if holder is None or id(holder) in pointing:
                 raise UserError(
                     f"{entry.where}: the image {entry.image!r:.70} is not the index of a row with a picture."
                 )
             entry.image, entry.image_id, entry.pictures = holder.image, holder.image_id, holder.pictures
+            entry.left_out = entry.left_out if entry.image else NO_PICTURE
             pointing.remove(id(entry))
 
     def link_rotations(self) -> None:

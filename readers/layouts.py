@@ -5,6 +5,7 @@ A layout turns one record of a file into flat ones, a question each.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 
 from unprior.eval.metrics.anls import AnlsScorer
 from unprior.eval.metrics.pope import PopeScorer
@@ -22,8 +23,8 @@ def _lmms_eval(record: Record) -> Iterator[Record]:
     """A sample log. `doc_id` is the row's place in the split, and no id."""
     doc = record.get("doc")
     asked = doc if isinstance(doc, dict) and doc else {"question": record.get("input")}
-    truth = {} if {"answer", "answers", "label"} & asked.keys() else {"answer": record.get("target")}
-    for flat in flatten(asked):
+    truth = {} if {"answer", "answers"} & asked.keys() else {"answer": record.get("target")}
+    for flat in islice(flatten(asked), 1):
         yield truth | flat | {"prediction": record.get("filtered_resps"), POSITION: record.get("doc_id")}
 
 

@@ -65,8 +65,8 @@ def _listed(value: object) -> list[Any]:
 def options_in_columns(fields: Mapping[str, Any]) -> tuple[str, ...]:
     """The options under `options`, or else under A, B and so on. An empty one before the last keeps its place."""
     cells = _listed(fields["options"]) if "options" in fields else []
-    if not cells and "A" in fields and "B" in fields:
-        cells = [fields[label] for label in takewhile(fields.__contains__, LABELS)]
+    if not cells and "B" in fields and ("A" in fields or "C" in fields):
+        cells = [fields.get("A"), *(fields[label] for label in takewhile(fields.__contains__, LABELS[1:]))]
     options = [str(cell) if isinstance(cell, list | dict | bool) else as_text(cell, "option") for cell in cells]
     while options and not options[-1]:
         options.pop()

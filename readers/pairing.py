@@ -38,6 +38,10 @@ class _Keys(NamedTuple):
     of_results: Sequence[Hashable]
     of_questions: Sequence[Hashable]
 
+    def fitting(self) -> int:
+        """How many of the results find a question."""
+        return sum(map(set(self.of_questions).__contains__, self.of_results))
+
 
 def _asks(entry: Entry, questions: Questions, row: int) -> bool:
     """Whether a result's question, if it has one, is that row's. Either may have an instruction added."""
@@ -49,6 +53,8 @@ def _asks(entry: Entry, questions: Questions, row: int) -> bool:
 
 def _at_odds(results: Results, questions: Questions) -> list[tuple[Entry, int]]:
     """The results whose ids lead to another question than their own text or image does, and those rows."""
+    if not any(entry.question or entry.image for entry in results.entries):
+        return []
     ids = np.array([entry.question_id for entry in results.entries], dtype=np.int64)
     images = set(questions.image_id.tolist())
     return [
@@ -62,63 +68,77 @@ def _at_odds(results: Results, questions: Questions) -> list[tuple[Entry, int]]:
     ]
 
 
-def _ids_hold(results: Results, questions: Questions) -> bool:
-    """Whether to pair by id. One under `id` or `index` may be a row counter, so it must agree with all else."""
-    entries = results.entries
-    if any(entry.question_id is None for entry in entries):
-        return False
-    odd = _at_odds(results, questions)
-    has_another_key = all(entry.image or entry.question for entry in entries)
-    if entries[0].has_loose_id and has_another_key:
-        known = set(questions.question_id.tolist())
-        if odd or 2 * sum(entry.question_id in known for entry in entries) <= min(len(entries), len(known)):
-            return False
-    if odd:
-        entry, row = odd[0]
-        say(
-            f"Warning: {len(odd):,} of {len(entries):,} results have another text or image than the question with "
-            f"their id. {entry.where} is about {entry.question or entry.image!r:.80}, and that question is "
-            f"{questions.question[row]!r:.80} about {questions.image[row]}. To pair by image and text, add "
-            "--columns question_id="
-        )
-    return True
+def _warn_of(odd: list[tuple[Entry, int]], results: Results, questions: Questions) -> None:
+    entry, row = odd[0]
+    say(
+        f"Warning: {len(odd):,} of {len(results.entries):,} results have another text or image than the question with "
+        f"their id. {entry.where} is about {entry.question or entry.image!r:.80}, and that question is "
+        f"{questions.question[row]!r:.80}. To pair by image and text, add --columns question_id="
+    )
 
 
-def _text_keys(entries: list[Entry], questions: Questions) -> tuple[list[Hashable], list[Hashable]]:
+def _as_asked(text: str, asked: set[str]) -> str:
+    """A result's question without the options or the last line of instruction that were added to ask it."""
+    if text in asked:
+        return text
+    inside = options_inside(text)
+    shortened = inside.question if inside else text.rpartition("\n")[0].strip()
+    return shortened if shortened in asked else text
+
+
+def _text_keys(entries: list[Entry], questions: Questions) -> _Keys:
     """The questions' texts as they are written, if that will do; else their words."""
-    given = [entry.question or "" for entry in entries]
-    if questions.has_options:
-        insides = map(options_inside, given)
-        given = [inside.question if inside else text for text, inside in zip(given, insides, strict=True)]
     asked = questions.question.tolist()
-    if set(given) <= set(asked):
-        return list(given), asked
-    return [tuple(words(text)) for text in given], [tuple(words(text)) for text in asked]
+    distinct = set(asked)
+    given = [_as_asked(entry.question or "", distinct) for entry in entries]
+    if distinct.issuperset(given):
+        return _Keys("text", given, asked)
+    return _Keys("text", [tuple(words(text)) for text in given], [tuple(words(text)) for text in asked])
 
 
-def _keys(results: Results, questions: Questions, order: np.ndarray) -> _Keys:
-    """What results and questions have in common: the id, else the place in the split, else the image and the text."""
-    entries = results.entries
-    if _ids_hold(results, questions):
-        return _Keys("id", [entry.question_id for entry in entries], questions.question_id.tolist())
-    if all(entry.position is not None for entry in entries):
-        return _Keys("position", [entry.position for entry in entries], order.tolist())
+def _content_keys(entries: list[Entry], questions: Questions) -> _Keys | None:
+    """The image and the text, as far as both sides have them."""
     keys = []
     if all(entry.image for entry in entries) and all(questions.image):
         keys.append(_Keys("image", [entry.image_id.id for entry in entries], questions.image_id.tolist()))
     if all(entry.question for entry in entries) and all(questions.question):
-        keys.append(_Keys("text", *_text_keys(entries, questions)))
+        keys.append(_text_keys(entries, questions))
     if not keys:
-        lacking = next((entry for entry in entries if entry.question_id is None), entries[0])
-        raise UserError(
-            f"{lacking.where}: no question id, and no image or text that the questions have too. "
-            + BY_OPTION.format("question_id")
-        )
+        return None
     return _Keys(
         " and ".join(key.by for key in keys),
         list(zip(*(key.of_results for key in keys), strict=True)),
         list(zip(*(key.of_questions for key in keys), strict=True)),
     )
+
+
+def _keys(results: Results, questions: Questions, order: np.ndarray) -> _Keys:
+    """What results and questions have in common: the id, else the place in the split, else the image and the text.
+
+    An id under `id` or `index` may be a row counter. It gives way if the image and the text fit more of the results.
+    """
+    entries = results.entries
+    by_position = None
+    if all(entry.position is not None for entry in entries):
+        by_position = _Keys("position", [entry.position for entry in entries], order.tolist())
+    if any(entry.question_id is None for entry in entries):
+        keys = by_position or _content_keys(entries, questions)
+        if keys is None:
+            lacking = next(entry for entry in entries if entry.question_id is None)
+            raise UserError(
+                f"{lacking.where}: no question id, and no image or text that the questions have too. "
+                + BY_OPTION.format("question_id")
+            )
+        return keys
+    by_id = _Keys("id", [entry.question_id for entry in entries], questions.question_id.tolist())
+    odd = _at_odds(results, questions)
+    if entries[0].has_loose_id:
+        other = _content_keys(entries, questions) or by_position
+        if other and (other.fitting() > by_id.fitting() - len(odd) or 2 * len(odd) > len(entries)):
+            return other
+    if odd:
+        _warn_of(odd, results, questions)
+    return by_id
 
 
 def _one_each(entries: list[Entry], rows: list[int], by: str) -> list[Entry]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from unprior.eval.counting import CountScorer
 from unprior.readers.annotating import annotated, drop_ids_that_repeat, usable
-from unprior.readers.columns import as_columns, column_named
+from unprior.readers.columns import Columns, column_named
 from unprior.readers.counts import MAX_COUNT, as_count
 from unprior.readers.entries import read_entries
 from unprior.readers.entry import Entry
@@ -60,9 +60,9 @@ class QuestionFile:
         return [entry.file for entry in self.entries]
 
     @cached_property
-    def columns(self) -> dict[str, np.ndarray]:
+    def columns(self) -> Mapping[str, np.ndarray]:
         """The file's own columns as text, under its own names. A long cell is cut short."""
-        return as_columns([entry.columns or {} for entry in self.entries])
+        return Columns([entry.columns or {} for entry in self.entries])
 
     def column(self, name: str) -> np.ndarray:
         """One of `columns`, whatever the case and spacing of its name."""

@@ -45,26 +45,42 @@ class Results(NamedTuple):
     """If that is the column of true answers in other files: the unread columns that may hold the predictions."""
 
     def has_column(self, name: str) -> bool:
-        return name in (self.entries[0].columns or {})
+        return any(name in (entry.columns or ()) for entry in self.entries)
+
+
+def _finder(renamed: Mapping[str, str], predictions: Sequence[str], is_required: bool) -> ColumnFinder:
+    fields = {field: FIELDS[field] for field in _KEYS} | {field: HELPING[field] for field in ("index", "id", POSITION)}
+    fields |= {"question": ("question", "query"), "prediction": tuple(predictions)}
+    if "question_id" not in renamed:
+        fields[LOOSE_ID] = HELPING[LOOSE_ID]
+    elif not renamed["question_id"]:
+        del fields["index"], fields["id"]
+    named = {field: name for field, name in renamed.items() if field in (*_KEYS, "prediction")}
+    return ColumnFinder(named, fields, ["prediction"] if is_required else [], BY_OPTION)
+
+
+def read_column(path: Path, column: str, renamed: Mapping[str, str], encoding: str = "utf-8") -> Results:
+    """Read the predictions in one column. A record that lacks it has an empty reply."""
+    columns = _finder({**renamed, "prediction": column}, [column], is_required=False)
+    return Results(path, read_entries(path, columns, encoding=encoding, is_for_scoring=True), {column}, [])
 
 
 def read_predictions(path: Path, renamed: Mapping[str, str] | None = None, encoding: str = "utf-8") -> Results:
     """Read a file of predictions. Where a table has both a prediction and an answer, the answer is the true one."""
     renamed = renamed or {}
-    truths = (renamed.get("answer", "answer"), "answer")
-    fields = {field: FIELDS[field] for field in _KEYS} | {field: HELPING[field] for field in ("index", "id", POSITION)}
-    fields["question"] = ("question", "query")
-    fields["prediction"] = (renamed["prediction"],) if "prediction" in renamed else (*_PREDICTIONS, *truths, "text")
-    if "question_id" not in renamed:
-        fields[LOOSE_ID] = HELPING[LOOSE_ID]
-    named = {field: name for field, name in renamed.items() if field in (*_KEYS, "prediction")}
-    columns = ColumnFinder(named, fields, ["prediction"], BY_OPTION)
+    truths = [fold(renamed.get("answer", "answer")), "answer"]
+    names = [renamed["prediction"]] if "prediction" in renamed else [*_PREDICTIONS, *truths, "text"]
+    columns = _finder(renamed, names, is_required=True)
     entries = read_entries(path, columns, encoding=encoding, is_for_scoring=True)
     if not entries:
         raise UserError(f"{path} holds no results.")
     read = {name.strip() for name in columns.names_read("prediction")}
+    if len(set(map(fold, read))) > 1:
+        best = min(read, key=lambda name: list(map(fold, names)).index(fold(name)))
+        if {*truths, fold(DIRECT_COLUMN)} & set(map(fold, read - {best})):  # those must not stand in for a lost reply
+            return read_column(path, best, renamed, encoding)
     rivals = []
-    if "prediction" not in renamed and set(map(fold, read)) & set(map(fold, truths)):
+    if "prediction" not in renamed and set(map(fold, read)) & set(truths):
         harmless = set(map(fold, ["", *_NO_PREDICTIONS]))
         rivals = sorted(name for name in columns.names_unread() if fold(name) not in harmless and name[0] != "\0")
     return Results(path, entries, read, rivals)
@@ -79,11 +95,3 @@ def read_results(path: Path) -> dict[int, str]:
 def name_of(entry: Entry) -> object:
     """How a result names its question, for a message."""
     return next(name for name in (entry.label, entry.position, entry.image) if name is not None)
-
-
-def __getattr__(name: str) -> object:
-    if name == "pair":
-        from unprior.readers.pairing import pair
-
-        return pair
-    raise AttributeError(name)

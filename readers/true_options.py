@@ -66,6 +66,13 @@ class Unsettled(NamedTuple):
         return true_position(self.truth, self.entry.options, [name for name in readings if name in self.readings])
 
 
+def _with_lost_option(options: tuple[str, ...], position: int) -> tuple[str, ...]:
+    """Restore the true option of a sheet of predictions, if it is empty: pandas takes the text None for no value."""
+    padded = [*options, *[""] * (position + 1 - len(options))]
+    padded[position] = padded[position] or "None"
+    return tuple(padded)
+
+
 def with_options(entry: Entry, fields: Mapping[str, Any]) -> list[Unsettled]:
     """Give an entry its row's options. If it has any, return it for `settle`."""
     options = options_in_columns(fields)
@@ -74,6 +81,8 @@ def with_options(entry: Entry, fields: Mapping[str, Any]) -> list[Unsettled]:
     if not entry.options:
         return []
     truth, readings = entry.majority(), tuple(READINGS)
+    if truth in fields and truth in LABELS and "prediction" in (entry.columns or ()):
+        entry.options = _with_lost_option(entry.options, LABELS.index(truth))
     listed = fields.get("options")
     if "answer_index" in fields:
         truth, readings = as_text(fields["answer_index"], "answer's index"), ("index",)

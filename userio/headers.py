@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from unprior.userio.archives import Member
@@ -13,6 +14,7 @@ Row = tuple[str, dict[str, Any]]
 """Where a row is, such as "line 7", and its values."""
 
 
+@lru_cache(maxsize=1 << 12)
 def fold(name: str) -> str:
     """A column's name without case, spaces, underscores and hyphens."""
     return re.sub(r"[\s_-]+", "", name.casefold())

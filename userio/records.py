@@ -32,6 +32,8 @@ class JsonRecords:
         self.member, self.is_coco = member, False
         self._keys: list[str] = []
         content = nan_as_null(member.text()).encode()
+        if content.isspace() or not content:
+            raise UserError(f"{member} is empty.")
         try:
             with limits.nesting(member):
                 self.lists = [records for records in self._lists(content) if records]

@@ -1,5 +1,6 @@
 """What every metric does: score one reply, as text, to each of some questions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -10,6 +11,21 @@ from unprior.eval.replies import FAILED, answer_of
 from unprior.store.questions import Questions
 
 Metrics = dict[str, Any]
+_NOTICES = {
+    "longer": "{} answers were taken from after the reasoning, from a wrapper, or from a sentence that declares them.",
+    "empty": "Warning: {} predictions are empty.",
+    "failed": "Warning: {} predictions are calls that failed, and score 0.",
+    "cut off": "Warning: {} predictions end before the answer. Let the model write more tokens.",
+}
+
+
+def _kind_of(reply: str) -> str:
+    if FAILED in reply:
+        return "failed"
+    if not reply.strip():
+        return "empty"
+    answer = answer_of(reply)
+    return "bare" if answer == reply else "longer" if answer.strip() else "cut off"
 
 
 def mean_by(groups: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> dict[str, float]:
@@ -79,14 +95,7 @@ class Scorer:
 
     def notices(self, replies: Sequence[str]) -> list[str]:
         """Sentences on what the figures do not show."""
-        failed = sum(FAILED in reply for reply in replies)
-        empty = sum(not reply.strip() for reply in replies)
-        cut_off = sum(not answer_of(reply).strip() for reply in replies) - failed - empty
-        counts = {
-            "are empty": empty,
-            "are calls that failed, and score 0": failed,
-            "end before the answer, and score 0. Let the model write more tokens": cut_off,
-        }
+        kinds = Counter(map(_kind_of, replies))
         return [
-            f"Warning: {count:,} of {len(replies):,} predictions {what}." for what, count in counts.items() if count
+            notice.format(f"{kinds[kind]:,} of {len(replies):,}") for kind, notice in _NOTICES.items() if kinds[kind]
         ]

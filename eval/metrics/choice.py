@@ -10,6 +10,7 @@ import numpy as np
 from unprior.eval.choosing import choose
 from unprior.eval.metrics.base import Metrics, Scorer
 from unprior.eval.metrics.containment import ContainmentScorer
+from unprior.eval.replies import answer_of
 from unprior.eval.vqa import FEWEST_ANNOTATORS, VqaScorer
 from unprior.store.questions import LABELS, Questions
 from unprior.userio.errors import UserError
@@ -102,7 +103,8 @@ class ChoiceScorer(Scorer):
         notices, chosen = super().notices(replies), self._chosen(replies)
         if chosen[""]:
             rows = zip(replies, self._labels(replies), self._options, strict=True)
-            example = next((reply for reply, label, options in rows if options and not label and reply.strip()), "")
+            unclear = (answer_of(reply) for reply, label, options in rows if options and not label)
+            example = next(filter(str.strip, unclear), "")
             notices.append(
                 f"Warning: {chosen['']:,} of {chosen.total():,} replies ({chosen[''] / chosen.total():.1%}) choose no "
                 + (f"option, and score 0, such as {example[-100:]!r}." if example else "option, and score 0.")
@@ -126,9 +128,10 @@ class CircularScorer(ChoiceScorer):
                 "The metric circular needs each question once for each rotation of its options, as MMBench has it: "
                 "at index + 1,000,000 × the pass, or with a column g_index. Try --metric choice."
             )
-        _, first, self._group = np.unique(questions.group, return_index=True, return_inverse=True)
-        self._is_first = np.isin(np.arange(len(questions)), first)
-        self.weights[~self._is_first] = 0
+        self._group = np.unique(questions.group, return_inverse=True)[1]
+        first_passes_first = np.argsort(questions.question_id != questions.group, kind="stable")
+        first = first_passes_first[np.unique(self._group[first_passes_first], return_index=True)[1]]
+        self.weights[~np.isin(np.arange(len(questions)), first)] = 0
 
     def scores(self, replies: Sequence[str]) -> np.ndarray:
         worst = np.ones(len(self.questions))

@@ -159,3 +159,26 @@ def test_weights_and_any_column_of_either_file(unprior, truth):
     write_csv("w.csv", [(1, 0.5)], ("question_id", "weight"))
     assert "no weight for 1 of the questions: 07" in unprior.error("score", "r.csv", truth, "--weights", "w.csv")
     assert unprior.text("score", "r.csv", truth).split()[:3] == ["accuracy", "number", "other"]
+
+
+def test_a_record_that_lost_its_prediction_does_not_get_the_truth(unprior, truth):
+    write_lines("r.jsonl", [{"qid": "07", "answer": "Ann"}, {"qid": 1, "answer": "2.0", "prediction": "2.0"}])
+    assert unprior.json("score", "r.jsonl", truth)["accuracy"] == 50
+    turns = [{"role": "user", "content": "<image>Who?"}, {"role": "assistant", "content": "Ann"}]
+    write_lines("r.jsonl", [{"messages": turns, "images": ["a.jpg"], "response": "Bob"}])
+    assert unprior.json("score", "r.jsonl", truth, "--subset")["accuracy"] == 0
+
+
+def test_an_index_holds_although_one_text_was_mangled_and_an_instruction_does_not_hide_a_question(unprior, truth):
+    rows = [(number, f"Café {number}?", "yes") for number in range(3)]
+    write_csv("t.csv", rows, ("index", "question", "answer"))
+    write_csv("r.csv", [(0, "CafÃ© 0?", "yes"), *rows[1:]], ("index", "question", "prediction"))
+    assert unprior.json("score", "r.csv", "t.csv")["accuracy"] == 100
+    assert "1 of 3 results have another text" in unprior.err
+    write_csv("r.csv", [("a.jpg", "Who?\nBe brief.", "Ann")], ("image", "question", "prediction"))
+    assert unprior.json("score", "r.csv", truth, "--subset")["accuracy"] == 100
+
+
+def test_a_sheet_that_lost_the_option_none_still_scores(unprior):
+    write_csv("r.csv", [(1, "one", "two", "", "C", "C")], ("index", "A", "B", "C", "answer", "prediction"))
+    assert unprior.json("score", "r.csv", "r.csv")["accuracy"] == 100

@@ -95,7 +95,7 @@ def test_bad_results_are_refused(tmp_path, unprior, results, message):
 
 def test_tokens():
     assert tokenise("What’s the Man's T-shirt, isn't it café?") == "what 's the man 's t shirt isnt it café".split()
-    assert len(tokenise("a " * 20)) == 14
+    assert (len(tokenise("a " * 20)), len(tokenise("a " * 20, 14))) == (20, 14)
     assert tokenise("?!") == []
 
 

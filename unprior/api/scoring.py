@@ -1,7 +1,8 @@
 """`score`: anyone's predictions, against a file of answers or a dataset's split."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +10,14 @@ import numpy as np
 from unprior.eval.counting import CountScorer
 from unprior.eval.merging import merged_answers
 from unprior.eval.metrics.base import Metrics, Scorer
-from unprior.eval.metrics.choice import ChoiceScorer
 from unprior.eval.metrics.direct import DirectScorer, are_direct_answers
 from unprior.eval.scoring import scorer_for
 from unprior.eval.vqa import VqaScorer
-from unprior.readers.answered import answered
-from unprior.readers.columns import column_named, name_among
+from unprior.readers.answered import Answered, answered
+from unprior.readers.columns import Columns, column_named, name_among
 from unprior.readers.counts import MAX_COUNT
-from unprior.readers.questions import read_file
-from unprior.readers.results import CHOICE_COLUMN, DIRECT_COLUMN, read_predictions
+from unprior.readers.questions import QuestionFile, read_file
+from unprior.readers.results import CHOICE_COLUMN, DIRECT_COLUMN, Results, read_column, read_predictions
 from unprior.readers.weights import read_weights
 from unprior.store.questions import Questions
 from unprior.store.stage_names import QUESTIONS, SPLIT
@@ -28,7 +28,8 @@ from unprior.userio.progress import say
 _USUAL_COLUMN, _MOST_USUAL_GROUPS = "category", 40
 
 
-def _of_dataset(store: Store, name: str, split: str) -> tuple[Questions, str]:
+def _of_dataset(store: Store, name: str, split: str, task: str | None, metric: str | None) -> tuple[Questions, str]:
+    """The questions of a dataset's split, and the task as which to score them."""
     if not store.has_dataset(name):
         advice = suggest(name, store.dataset_names()) or "Give the file that holds the true answers."
         raise UserError(f"{name} does not exist, as a file or as a dataset of {store.root}. {advice}")
@@ -38,7 +39,16 @@ def _of_dataset(store: Store, name: str, split: str) -> tuple[Questions, str]:
     questions = corpus.questions.take(corpus.rows(split))
     if not questions.has_answers:
         raise UserError(f"The {split} split of {name!r} has no questions with answers. Choose another with --split.")
-    return questions, dataset.task
+    if CountScorer.name in (task, metric) and dataset.task != CountScorer.name:
+        raise UserError(f"{name} is no counting dataset. Give the file of its questions instead.")
+    return questions, task or dataset.task
+
+
+def _metric_of_replies(predictions: Results, asked: Questions, replies: Sequence[str]) -> str | None:
+    """A-OKVQA's direct answers have a metric of their own, which the questions alone do not tell."""
+    if not asked.has_options or predictions.columns == {CHOICE_COLUMN}:
+        return None
+    return DirectScorer.name if predictions.columns == {DIRECT_COLUMN} or are_direct_answers(asked, replies) else None
 
 
 def _weigh(scorer: Scorer, replies: Sequence[str], weights: Path) -> Metrics:
@@ -67,14 +77,20 @@ def _with_case(scorer: Scorer, replies: Sequence[str], normalise: bool) -> Metri
     return {"accuracy_official": as_official, "accuracy_normalised": as_normalised, "lost_to_case": lost}
 
 
-def _by_columns(
-    scorer: Scorer, replies: Sequence[str], columns: Mapping[str, np.ndarray], names: Sequence[str] | None
-) -> Metrics:
-    """The score for each value of the named columns; by default of `category`, unless it has very many."""
-    if names is None:
-        usual = name_among(_USUAL_COLUMN, columns)
-        names = [usual] if usual and 1 < len(set(columns[usual].tolist())) <= _MOST_USUAL_GROUPS else []
-    groups = {name: column_named(name, columns) for name in names}
+def _groups(
+    paired: Answered, asked: Questions, file: QuestionFile | None, by: Sequence[str] | None
+) -> dict[str, np.ndarray]:
+    """The named columns of either file; by default `category`, unless it has one value or very many."""
+    of_annotations = Columns([file.entries[row].columns or {} for row in paired.rows.tolist()] if file else [])
+    derived = {"question_type": asked.question_type, "answer_type": asked.answer_type}
+    columns = ChainMap(of_annotations, derived, paired.columns())  # type: ignore[arg-type]
+    if by is not None:
+        return {name: column_named(name, columns) for name in ([by] if isinstance(by, str) else by)}
+    usual = {name: columns[name] for name in [name_among(_USUAL_COLUMN, columns)] if name}
+    return {name: values for name, values in usual.items() if 1 < len(set(values.tolist())) <= _MOST_USUAL_GROUPS}
+
+
+def _by_groups(scorer: Scorer, replies: Sequence[str], groups: Mapping[str, np.ndarray]) -> Metrics:
     if not groups:
         return {}
     scores = scorer.scores(replies)
@@ -124,35 +140,30 @@ def score(
         file = read_file(annotations, of_truth, encoding, task=task, metric=metric, max_count=max_count)
         questions, task = file.questions, file.task
     else:
-        questions, usual = _of_dataset(opened, str(annotations), split)
-        task = task or usual
-        if CountScorer.name in (task, metric) and usual != CountScorer.name:
-            raise UserError(f"{annotations} is no counting dataset. Give the file of its questions instead.")
+        questions, task = _of_dataset(opened, str(annotations), split, task, metric)
     questions = questions.with_exact_answers() if exact else questions
+    answer = partial(answered, questions=questions, file=file, subset=subset, ignore_extra=ignore_extra)
 
-    def direct_answers() -> list[str]:
-        direct = read_predictions(Path(results), columns | {"prediction": DIRECT_COLUMN}, encoding)
-        return answered(direct, questions, file, subset=subset, ignore_extra=ignore_extra).replies
-
-    paired = answered(predictions, questions, file, subset=subset, ignore_extra=ignore_extra)
-    asked, replies, read = questions.take(paired.rows), paired.replies, predictions.columns
-    has_both_tasks = read == {CHOICE_COLUMN} and predictions.has_column(DIRECT_COLUMN) and "prediction" not in columns
-    if has_both_tasks and metric == DirectScorer.name:
-        replies, read = direct_answers(), {DIRECT_COLUMN}
-    elif not metric and read != {CHOICE_COLUMN} and (read == {DIRECT_COLUMN} or are_direct_answers(asked, replies)):
-        metric = DirectScorer.name if asked.has_options else None
-    scorer = scorer_for(asked, task, metric, normalise)
-    named = " and ".join(map(repr, sorted(read)))
+    direct = None  # A-OKVQA's results answer its two tasks side by side
+    if predictions.columns == {CHOICE_COLUMN} and predictions.has_column(DIRECT_COLUMN) and "prediction" not in columns:
+        direct = read_column(Path(results), DIRECT_COLUMN, columns, encoding)
+        if metric == DirectScorer.name:
+            predictions, direct = direct, None
+    paired = answer(predictions)
+    asked, replies = questions.take(paired.rows), paired.replies
+    scorer = scorer_for(asked, task, metric or _metric_of_replies(predictions, asked, replies), normalise)
+    groups = _groups(paired, asked, file, by)
+    named = " and ".join(map(repr, sorted(predictions.columns)))
     say(f"Reading the predictions from the column {named}, paired by {paired.paired_by}.")
-    unweighted = _weigh(scorer, replies, Path(weights)) if weights else {}
-    metrics = _figures(scorer, replies, normalise) | unweighted
-    if has_both_tasks and isinstance(scorer, ChoiceScorer):
-        direct = _figures(DirectScorer(asked), direct_answers(), normalise)
-        metrics |= {CHOICE_COLUMN: metrics["accuracy"], DIRECT_COLUMN: direct["accuracy"]}
-    known = {"question_type": asked.question_type, "answer_type": asked.answer_type, **paired.columns()}
-    known |= {name: values[paired.rows] for name, values in file.columns.items()} if file else {}
-    metrics |= _by_columns(scorer, replies, known, [by] if isinstance(by, str) else by)
-    counts = {"passed_over": paired.passed_over, "left_out": file.left_out if file else 0}
+
+    metrics = _weigh(scorer, replies, Path(weights)) if weights else {}
+    metrics = _figures(scorer, replies, normalise) | metrics | _by_groups(scorer, replies, groups)
+    if direct:
+        other = DirectScorer(asked)
+        other.weights *= scorer.weights
+        accuracy = _figures(other, answer(direct).replies, normalise)["accuracy"]
+        metrics |= {CHOICE_COLUMN: metrics["accuracy"], DIRECT_COLUMN: accuracy}
     others = f", and passed over {paired.passed_over:,} other results" if paired.passed_over else ""
     say(f"Scored {metrics['questions']:,} questions{others}. The metric is {scorer.name}: {scorer.title}.")
-    return metrics | {"prediction_column": min(read)} | {name: count for name, count in counts.items() if count}
+    counts = {"passed_over": paired.passed_over, "left_out": file.left_out if file else 0}
+    return metrics | {"prediction_column": min(predictions.columns)} | {name: n for name, n in counts.items() if n}
