@@ -14,9 +14,9 @@ import numpy as np
 from unprior.answering.photo_model import Request
 from unprior.answering.pretrained import Pretrained
 from unprior.answering.prompts import kind_of
+from unprior.augment.features.pixels import PhotoIndex
 from unprior.augment.hub import ModelFiles
 from unprior.eval.vqa import VqaScorer
-from unprior.output.drawing import PhotoIndex
 from unprior.output.printing import print_table
 from unprior.store.questions import Questions
 from unprior.store.stage_names import QUESTIONS, SPLIT

@@ -12,8 +12,6 @@ NO_ANSWER = ""
 class Answerer(Protocol):
     name: str
     """What tables call it."""
-    identity: str
-    """A hash of what makes its answers, as far as that can be known."""
     blind_is: str
     """What it gets in place of an image, such as "a grey photo"."""
     lacks: str

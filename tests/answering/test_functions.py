@@ -7,10 +7,9 @@ import pytest
 from answering.asked import ask, table
 
 from unprior import UserError
-from unprior.answering.opening import open_answerer
+from unprior.answering.files import FileAnswerer
 from unprior.answering.prompts import kind_of
 from unprior.eval.choices import LETTER_ONLY, rotated
-from unprior.store.store import Store
 from unprior.store.tables import texts
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
@@ -119,8 +118,7 @@ def test_a_questions_kind_comes_from_its_words(question, kind):
 
 def test_a_file_of_predictions_answers_only_what_it_was_asked():
     questions = table(["Why?", "Who?"])
-    Path("theirs.csv").write_text("question_id,prediction\n1,me\n")
-    answerer = open_answerer("theirs.csv", store=Store("store"), questions=questions)
+    answerer = FileAnswerer("theirs.csv", questions.take(np.array([1])), ["1"], ["Who?"], ["me"])
     asked = questions.take(np.array([1, 0, 1, 1, 1]))
     replies = answerer.answer(asked, ["1", "0", "0", None, "1"], ["Who?", "Why?", "Who?", "Who?", "Which one?"])
     assert replies == ["me", None, None, None, None]
@@ -135,3 +133,11 @@ def test_options_and_a_hint_are_part_of_the_prompt_and_of_its_key():
     first, second = ask(echo, questions, name="echo")
     assert (first, second) == ("Look.\nWhich?\nA. red\nB. blue" + LETTER_ONLY, "Why?")
     assert "A. blue\nB. red" in ask(echo, rotated(questions, 1), name="echo")[0]
+
+
+def test_a_run_or_a_file_that_is_named_as_a_model_gets_the_right_command():
+    Path("run").mkdir()
+    Path("run/run.json").touch()
+    for model, advice in (("run", "unprior audit RUN --dataset"), ("run/run.json", "--answers")):
+        with pytest.raises(UserError, match=advice):
+            ask(model)

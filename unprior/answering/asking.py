@@ -1,6 +1,5 @@
 """The `Answerer` of a model that takes photos: it asks each distinct request once, and keeps the replies."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -12,7 +11,7 @@ from unprior.answering.kept import KeptReplies, kept_replies
 from unprior.answering.photo_model import Grey, PhotoModel, Request
 from unprior.answering.prompts import prompts_for, templates_of
 from unprior.augment.batching import chunks
-from unprior.augment.features.photos import open_photo
+from unprior.augment.features.photos import checksum_of, photo_size
 from unprior.eval.answerer import NO_ANSWER
 from unprior.store.questions import Questions
 from unprior.userio.archives import Member
@@ -51,9 +50,9 @@ class PhotoAnswerer:
         self._model, self._photos, self._cache = model, photos, cache
         self._workers = workers or model.workers
         self._blind, self._fresh = blind, fresh
-        self.templates = model.templates if prompt is None else templates_of(prompt)
+        self._templates = model.templates if prompt is None else templates_of(prompt)
         self.name = name or model.name
-        self.identity = digest([model.identity, self.templates])
+        self._identity = digest([model.identity, self._templates])
         self.blind_is = _BLIND_IS[blind]
 
     def answer(self, questions: Questions, images: Sequence[str | None], texts: Sequence[str]) -> list[str | None]:
@@ -81,9 +80,9 @@ class PhotoAnswerer:
         needed = {true if shown is None else shown for true, shown in zip(true_images, images, strict=True)}
         if lacking := sorted(needed - self._photos.keys()):
             raise UserError(f"No photo for {len(lacking):,} of the images: {examples(lacking)}\nAdd --photos.")
-        checksum = cache(lambda image: hashlib.sha256(self._photos[image].read()).hexdigest())
-        grey = cache(lambda image: Grey(*open_photo(self._photos[image]).size) if self._blind == "grey" else None)
-        prompts = prompts_for(questions, texts, self.templates)
+        checksum = cache(lambda image: checksum_of(self._photos[image]))
+        grey = cache(lambda image: Grey(*photo_size(self._photos[image])) if self._blind == "grey" else None)
+        prompts = prompts_for(questions, texts, self._templates)
         wanted = []
         for question_id, true, shown, prompt in zip(questions.ids(), true_images, images, prompts, strict=True):
             if shown is None:
@@ -96,7 +95,7 @@ class PhotoAnswerer:
     def _open_kept(self) -> AbstractContextManager[KeptReplies]:
         if not self._model.is_known:
             return nullcontext(KeptReplies())
-        return kept_replies(self._cache, self.identity, self.name, self._fresh)
+        return kept_replies(self._cache, self._identity, self.name, self._fresh)
 
     def _announce(self, to_ask: int, total: int) -> None:
         message = f"{to_ask:,} {'request' if to_ask == 1 else 'requests'} to {self.name}."

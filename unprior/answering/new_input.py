@@ -8,26 +8,28 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unprior.store import stage_names
 from unprior.store.columns import KINDS, Column
-from unprior.store.features import Regions
 from unprior.store.runs import RunRecord
 from unprior.store.store import Store
 from unprior.store.tables import texts as text_array
 from unprior.train.columns import stage_of
 from unprior.train.predictor import Predictor
 from unprior.train.vocabulary import read_vectors, words_of
-from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say_once
+
+if TYPE_CHECKING:
+    from unprior.augment.features.applying import NewImages
 
 ForTexts = Callable[[Sequence[str]], Mapping[str, np.ndarray]]
 """Gives any texts the columns of one stage."""
 
+_FOR_IMAGES = "unprior.augment.features.applying:NewImages"
 _FOR_TEXTS = {stage_names.SENTENCES: "unprior.augment.text.sentences:open_for_new_texts"}
 _FOR_WORDS = "unprior.augment.text.vectors:open_for_new_words"
 
@@ -67,34 +69,9 @@ class NewInput:
                 )
 
     @cached_property
-    def _photo_encoder(self) -> Any:
-        from unprior.augment.features.encoders.choice import open_encoder
-        from unprior.augment.features.settings import FeatureSettings
-        from unprior.augment.hub import ModelFiles
-
-        record = self._record.stages[stage_names.FEATURES]
-        used = record.origin.settings
-        if "photos" not in used:
-            raise UserError(
-                "The run was trained on imported features. The detector that made them is not part of unprior, "
-                "and another's would mean nothing to this model, so it cannot take a new photo.\n"
-                "Name an image id of its dataset (see `unprior show`), or train on [features] photos."
-            )
-        settings = {key: used[key] for key in ("size", "regions", "grid", "precision") if key in used}
-        key = "encoder" if "encoder" in used else "detector"
-        model = ModelFiles.as_used(record.statistics[key], used[key])
-        return open_encoder(model, FeatureSettings(device=self._device, **settings))
-
-    def regions(self, photos: Sequence[Any]) -> list[Regions]:
-        """Give photos, each a `Member` or a PIL image, their regions as the store would hold them."""
-        from unprior.augment.features.photos import open_photo, upright_rgb
-
-        encoder, regions = self._photo_encoder, []
-        for photo in photos:
-            opened = open_photo(photo) if isinstance(photo, Member) else upright_rgb(photo)
-            (raw,) = encoder.detect([encoder.resized(opened)])
-            regions.append(Regions("", opened.size, raw.boxes, raw.features.astype(np.float16)))
-        return regions
+    def images(self) -> "NewImages":
+        """It gives photos and boxes their regions, as the store would hold them."""
+        return self._opened(_FOR_IMAGES, stage_names.FEATURES)  # type: ignore[no-any-return]
 
     @cached_property
     def _for_texts(self) -> dict[str, ForTexts]:

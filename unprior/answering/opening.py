@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from unprior.eval.answerer import Answerer
 from unprior.store.datasets import Dataset
-from unprior.store.questions import Questions
 from unprior.store.runs import RUN_FILE
 from unprior.store.store import Store
 from unprior.train.plugins import is_plugin
 from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 
-if TYPE_CHECKING:  # each kind is imported when it is named: a run needs only the trainer, and a file no torch
+if TYPE_CHECKING:  # each kind is imported when it is named, so that a run needs only the trainer
     from unprior.answering.photo_model import PhotoModel
     from unprior.answering.probed_runs import RunAnswerer
 
@@ -24,9 +23,7 @@ def open_answerer(
     model: Model | None,
     *,
     store: Store,
-    photos: Mapping[str, Member] | None = None,
-    questions: Questions | None = None,
-    dataset: Dataset | None = None,
+    photos: Mapping[str, Member],
     endpoint: str | None = None,
     prompt: str | None = None,
     name: str | None = None,
@@ -36,27 +33,17 @@ def open_answerer(
     device: str = "auto",
     fresh: bool = False,
 ) -> Answerer:
-    """Open a run's folder, a file of predictions, a function, a model of the hub or a folder, or a server's model.
-
-    A run reads its own dataset, or `dataset`. A file is paired with `questions`. The others are shown `photos`, by
-    image id.
-    """
-    path = Path(model) if isinstance(model, str | Path) and endpoint is None else None
-    if path and ((path / RUN_FILE).is_file() or path.is_file()):
-        _refuse(f"{path} is not sent prompts or photos", prompt=prompt, blind=blind, max_tokens=max_tokens)
-        if path.is_dir():
-            return open_run(path, store, dataset, name=name, device=device)
-        if questions is None:
-            raise UserError(f"{path} is a file of predictions, which needs the questions that it answers.")
-        from unprior.answering.files import open_predictions
-
-        return open_predictions(path, questions, name)
-
+    """Open a model that is shown `photos`, by image id: a function, a model of the hub or a folder, or a server's."""
+    if isinstance(model, str | Path) and endpoint is None:
+        if Path(model, RUN_FILE).is_file():
+            raise UserError(f"{model} is a run, which reads features. Audit it as `unprior audit RUN --dataset NAME`.")
+        if Path(model).is_file():
+            raise UserError(f"{model} is a file. Give a file of answers with --answers, and a function as module:name.")
     from unprior.answering.asking import PhotoAnswerer
 
     opened = _photo_model(model, endpoint=endpoint, name=name, workers=workers, max_tokens=max_tokens, device=device)
     return PhotoAnswerer(
-        opened, photos or {}, store.cache, prompt=prompt, name=name, workers=workers, blind=blind or "grey", fresh=fresh
+        opened, photos, store.cache, prompt=prompt, name=name, workers=workers, blind=blind or "grey", fresh=fresh
     )
 
 

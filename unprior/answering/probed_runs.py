@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ class RunAnswerer:
     ) -> None:
         self._store, self._dataset, self._run = store, dataset, Run(folder, store, model, device)
         self.record = self._run.record
-        self.name, self.identity, self.lacks = name or str(folder), self._run.identity, ""
+        self.name, self.lacks = name or str(folder), ""
         self.corpus = open_for_prediction(store, self.record, self._run.predictor.reads, dataset, self._paraphrases())
 
     def _paraphrases(self) -> dict[str, Record]:
@@ -76,11 +75,3 @@ class RunAnswerer:
             except UserError as error:
                 self.lacks = f"the model cannot be asked a new text here. {error}".rstrip(".")
         return list(replies)
-
-    def __call__(self, probes: Any) -> tuple[Any, dict[str, str]]:
-        rows, shown, texts = (np.concatenate(column) for column in zip(*probes.values(), strict=True))
-        images = [self.corpus.questions.image_id[row] if row >= 0 else None for row in shown]
-        replies = iter(self.answer(self.corpus.questions.take(rows), images, texts.tolist()))
-        answers = {kind: [next(replies) for _ in asked.rows] for kind, asked in probes.items()}
-        reasons = {"consistency": self.lacks} if self.lacks else {}
-        return {kind: given for kind, given in answers.items() if None not in given}, reasons

@@ -16,9 +16,10 @@ BARE: Templates = {"choice": QUESTION + LETTER_ONLY, "yes/no": QUESTION, "count"
 CHAT: Templates = {
     "choice": QUESTION + LETTER_ONLY,
     "yes/no": QUESTION + "\nAnswer yes or no.",
-    "count": QUESTION + "\nAnswer with a number.",
+    "count": QUESTION + SHORT_ANSWER,
     "open": QUESTION + SHORT_ANSWER,
 }
+"""A chat model's, as `benchmarks/prompts.py` chose them on val."""
 _AUXILIARIES = frozenset(
     "is are was were am do does did has have had can could will would should may might must "
     "isnt arent doesnt dont".split()

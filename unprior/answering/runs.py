@@ -1,34 +1,36 @@
 """Asking a trained model about a photo, or about an image of its dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
 from unprior.answering.new_input import NewInput
+from unprior.eval.answerer import NO_ANSWER
 from unprior.eval.text import words
 from unprior.store import stage_names
 from unprior.store.columns import Column
 from unprior.store.features import Features, Regions
 from unprior.store.images import find_image, is_photo
+from unprior.store.questions import LABELS
 from unprior.store.runs import read_finished_run
 from unprior.store.store import Store
 from unprior.train.models.base import Output
+from unprior.train.options import option_probabilities
 from unprior.train.plugins import import_plugin
-from unprior.train.predictor import TOP_ANSWERS, WEIGHTS_FILE, Predictor
-from unprior.userio.archives import Member
+from unprior.train.predictor import TOP_ANSWERS, Predictor
 from unprior.userio.errors import UserError, examples
-from unprior.userio.files import checksum, digest
 
 if TYPE_CHECKING:
     import PIL.Image
 
-Picture: TypeAlias = "str | int | Path | PIL.Image.Image | Regions"
+Picture: TypeAlias = "str | int | Path | PIL.Image.Image"
+Paths = str | Path | Sequence[str | Path]
 BATCH = 64
-_NO_REGIONS = Regions("", (0, 0), np.empty((0, 4)), np.empty((0, 0)))
+NO_REGIONS = Regions("", (0, 0), np.empty((0, 4)), np.empty((0, 0)))
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,6 @@ class Run:
         self.predictor = Predictor.load(folder, device)
         self.new_input = NewInput(self.record, self.predictor, store, device, recipe)
 
-    @cached_property
-    def identity(self) -> str:
-        return digest([checksum(self.folder / WEIGHTS_FILE), self.record.model])
-
     @property
     def reads_images(self) -> bool:
         return self.predictor.card.sizes.region_width > 0
@@ -75,28 +73,30 @@ class Run:
         """The images of the run's dataset."""
         return Features(self.store.open(self.record.stages[stage_names.FEATURES]))
 
-    def _regions(self, image: Picture) -> Regions:
-        if isinstance(image, Regions):
-            return image
+    def image(self, row: int) -> Regions:
+        return self.features.image(row) if self.reads_images else NO_REGIONS
+
+    def _regions(self, image: Picture, boxes: Sequence[Path]) -> Regions:
         if not self.reads_images:
-            return _NO_REGIONS
-        if not isinstance(image, str | int | np.integer | Path):
-            if not hasattr(image, "getexif"):
-                kind = type(image).__name__
-                raise UserError(f"The image is a {kind}. Give a photo's path, a PIL image or an image id.")
-            return self.new_input.regions([image])[0]
-        name = str(image)
-        if Path(name).is_file():
-            return self.new_input.regions([Member(Path(name))])[0]
-        row = find_image(name, self.features.ids, self.features.bare)
+            return NO_REGIONS
+        is_named = isinstance(image, str | int | np.integer | Path)
+        if not (is_named or hasattr(image, "getexif")):
+            raise UserError(f"The image is a {type(image).__name__}. Give a photo's path, a PIL image or an image id.")
+        if boxes or not is_named or Path(str(image)).is_file():
+            from unprior.answering.pictures import regions_of_one
+
+            return regions_of_one(self.new_input.images, Path(str(image)) if is_named else image, boxes)
+        row = find_image(str(image), self.features.ids, self.features.bare)
         if row < 0:
-            problem = "is no file, and no image" if is_photo(name) else "is no image"
+            problem = "is no file, and no image" if is_photo(str(image)) else "is no image"
             ids = examples(list(filter(None, self.features.ids)), 3)
-            raise UserError(f"{name} {problem} of the run's dataset. Its ids look like: {ids}")
-        return self.features.image(row)
+            raise UserError(f"{image} {problem} of the run's dataset. Its ids look like: {ids}")
+        return self.image(row)
 
     @overload
-    def predict(self, image: Picture, question: str, options: Sequence[str] | None = None) -> Answer: ...
+    def predict(
+        self, image: Picture, question: str, options: Sequence[str] | None = None, *, boxes: Paths = ()
+    ) -> Answer: ...
 
     @overload
     def predict(
@@ -104,18 +104,20 @@ class Run:
         image: "Picture | Sequence[Picture]",
         question: list[str] | tuple[str, ...],
         options: Sequence[Sequence[str]] | None = None,
+        *,
+        boxes: Paths = (),
     ) -> list[Answer]: ...
 
-    def predict(self, image, question, options=None):  # type: ignore[no-untyped-def]
+    def predict(self, image: Any, question: Any, options: Any = None, *, boxes: Paths = ()) -> Answer | list[Answer]:
         """Answer a question, or choose among its `options`.
 
-        `image` is a photo's path, a PIL image, or the id of an image of the run's dataset. A list of questions gives a
-        list of answers. It takes as many images, or one for all, and a list of options for each question.
+        `image` is a photo's path, a PIL image, or the id of an image of the run's dataset; for a run on boxes, also the
+        name of an image in the files `boxes`. A list of questions gives a list of answers. It takes as many images, or
+        one for all, and a list of options for each question.
         """
         if not isinstance(question, list | tuple):
-            return self.predict([image], [question], options and [options])[0]
-        is_several = isinstance(image, list | tuple) and not isinstance(image, Regions)
-        images = list(image) if is_several else [image] * len(question)
+            return self.predict([image], [question], [options] if options else None, boxes=boxes)[0]
+        images = list(image) if isinstance(image, list | tuple) else [image] * len(question)
         options = options or [()] * len(question)
         _check(images, question, options)
         answers = []
@@ -123,10 +125,9 @@ class Run:
             part = slice(start, start + BATCH)
             distinct = {id(picture): picture for picture in images[part]}
             with self.store.in_use():
-                regions = {key: self._regions(picture) for key, picture in distinct.items()}
-                answers += self.answers(
-                    [regions[id(picture)] for picture in images[part]], question[part], options[part]
-                )
+                regions = {key: self._regions(picture, as_paths(boxes)) for key, picture in distinct.items()}
+                shown = [regions[id(picture)] for picture in images[part]]
+                answers += self.answers(shown, question[part], options[part])
         return answers
 
     def answers(
@@ -145,15 +146,15 @@ class Run:
         reads_words = stage_names.VECTORS in self.record.stages or not columns
         known_words = set(card.words)
         answers = []
-        for row, (top, choice) in enumerate(self._ranked(output, options)):
-            image = images[row] or _NO_REGIONS
+        for row, (top, choice) in enumerate(_ranked(output, card.answers, options)):
+            image = images[row] or NO_REGIONS
             scores = [] if output.region_scores is None else output.region_scores[row, : len(image.boxes)].tolist()
             is_counted = self.record.task == "count" if output.counted is None else bool(output.counted[row])
             unknown_words = [word for word in words(texts[row])[: card.max_tokens] if word not in known_words]
             answers.append(
                 Answer(
-                    answer=top[0][0],
-                    top=top if output.value is None else [],
+                    answer=top[0][0] if top else NO_ANSWER,
+                    top=top if output.value is None or choice else [],
                     count=None if output.value is None else output.value[row].item(),
                     boxes=image.shares.tolist() if all(image.size) else [],
                     scores=scores,
@@ -166,19 +167,28 @@ class Run:
             )
         return answers
 
-    def _ranked(
-        self, output: Output, options: Sequence[Sequence[str]]
-    ) -> list[tuple[list[tuple[str, float]], str | None]]:
-        """Give each question its best answers or its options, the likeliest first, and the label of the choice."""
-        vocabulary = self.predictor.card.answers
-        shares, best = output.logits.float().softmax(dim=1).topk(min(TOP_ANSWERS, len(vocabulary)))
-        return [
-            ([(vocabulary[number], share) for number, share in zip(numbers, row, strict=True)], None)
-            for numbers, row in zip(best.tolist(), shares.tolist(), strict=True)
-        ]
+
+def _ranked(
+    output: Output, vocabulary: Sequence[str], options: Sequence[Sequence[str]]
+) -> Iterator[tuple[list[tuple[str, float]], str | None]]:
+    """Yield each question's best answers or its options, the likeliest first, and the label of the chosen option."""
+    shares, best = output.logits.float().softmax(dim=1).topk(min(TOP_ANSWERS, len(vocabulary)))
+    of_options = option_probabilities(output.logits, vocabulary, options).tolist() if any(options) else []
+    for row, (numbers, probabilities) in enumerate(zip(best.tolist(), shares.tolist(), strict=True)):
+        if not options[row]:
+            yield [(vocabulary[number], share) for number, share in zip(numbers, probabilities, strict=True)], None
+        elif any(of_options[row]):
+            order = sorted(range(len(options[row])), key=lambda option: -of_options[row][option])
+            yield [(options[row][option], of_options[row][option]) for option in order], LABELS[order[0]]
+        else:
+            yield [], None
 
 
-def _check(images: Sequence[object], questions: Sequence[object], options: Sequence[object]) -> None:
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+
+
+def _check(images: Sequence[object], questions: Sequence[object], options: Sequence[Sequence[str]]) -> None:
     if len(images) != len(questions):
         raise UserError(f"There are {len(images):,} images for {len(questions):,} questions.")
     for question in questions:
@@ -186,6 +196,8 @@ def _check(images: Sequence[object], questions: Sequence[object], options: Seque
             raise UserError(f"The question is a {type(question).__name__}, not text.")
     if len(options) != len(questions) or any(isinstance(listed, str) for listed in options):
         raise UserError("Give a list of options for each question.")
+    if any(len(listed) > len(LABELS) for listed in options):
+        raise UserError(f"A question takes at most {len(LABELS)} options.")
 
 
 def load_run(

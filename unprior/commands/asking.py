@@ -1,17 +1,25 @@
-"""`ask`."""
+"""`ask` and `predict`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from unprior.commands.options import (
-    JsonOption,
-    ModelAgain,
-    PhotosOption,
-    StoreOption,
-)
+from cyclopts import Parameter
+
+from unprior.commands.options import ColumnsOption, EncodingOption, JsonOption, ModelAgain, PhotosOption, StoreOption
 from unprior.output import printing
-from unprior.store.store import Store
+from unprior.userio.archives import Member
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say
+
+if TYPE_CHECKING:
+    from unprior.answering.runs import Answer, Run
+
+BoxesOption = Annotated[
+    list[Path] | None, Parameter(help="For a run that was trained on boxes: those of the new images. Repeatable.")
+]
+RecipeOption = Annotated[
+    Path | None, Parameter(help="For a model that reads a stage of your own: the recipe that defines it.")
+]
 
 
 def ask(
@@ -19,9 +27,12 @@ def ask(
     photo: str,
     question: str,
     *,
+    options: Annotated[list[str] | None, Parameter(name=("--options", "--option"), consume_multiple=True)] = None,
     out: Path | None = None,
     photos: PhotosOption = None,
+    boxes: BoxesOption = None,
     model: ModelAgain = None,
+    recipe: RecipeOption = None,
     store: StoreOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -35,34 +46,89 @@ def ask(
         A photo's file, or the id of an image of the run's dataset.
     question
         In quotes.
+    options
+        The answers to choose among.
     out
         Draw the boxes that the model used into this picture.
     """
+    from unprior.answering.printing import print_answer
     from unprior.answering.runs import load_run
 
-    loaded = load_run(run, store, model)
-    answer = loaded.predict(photo, question)
+    if out and out.exists() and Path(photo).is_file() and out.samefile(photo):
+        raise UserError(f"{out} is the photo itself. Choose another --out.")
+    loaded = load_run(run, store, model, recipe=recipe)
+    answer = loaded.predict(photo, question, options, boxes=boxes or ())
     if answer.unknown_words:
         say(f"Words that the model does not know: {', '.join(answer.unknown_words)}")
-    if out and not (answer.boxes and answer.scores):
-        say(f"Nothing to draw: {'its features have no boxes' if answer.scores else 'this model scores no regions'}.")
-    elif out:
-        from unprior.augment.features.photos import open_photo
-        from unprior.output.drawing import PhotoIndex, draw
-        from unprior.userio.archives import Member
+    if options and not answer.choice:
+        raise UserError("The model can give none of these options: no question that it trained on had such an answer.")
+    if out:
+        _draw(out, loaded, answer, photo, photos or [])
+    (printing.print_json if json else print_answer)(answer)
 
-        if Path(photo).is_file() and out.exists() and out.samefile(photo):
-            raise UserError(f"{out} is the photo itself. Choose another --out.")
-        picture = (
-            open_photo(Member(Path(photo)))
-            if Path(photo).is_file()
-            else PhotoIndex(photos or (), Store(store).cache).get(photo)
-        )
-        draw(out, picture, answer.size, answer.boxes, answer.scores, loaded.record.task == "count")
-        say(f"Wrote {out}.")
-    if json:
-        printing.print_json(answer)
-    elif answer.count is None:
-        printing.print_table(("answer", "percent"), [(text, 100 * share) for text, share in answer.top])
+
+def _draw(out: Path, run: "Run", answer: "Answer", photo: str, folders: list[Path]) -> None:
+    if answer.scores and not answer.boxes:
+        return say("Nothing to draw: its features have no boxes.")
+    if not (answer.scores or answer.counted):
+        return say("Nothing to draw: this model scores no regions, or the image has none.")
+    from unprior.augment.features.photos import open_photo
+    from unprior.augment.features.pixels import photos_of
+    from unprior.output.drawing import draw
+
+    if Path(photo).is_file():
+        picture = open_photo(Member(Path(photo)))
     else:
-        print(f"{answer.answer} (before rounding: {answer.count:.2f})")
+        photos = photos_of(run.store, run.record.stages, folders)
+        picture = photos.get(photo) if photos else None
+    draw(out, picture, answer.size if all(answer.size) else (1, 1), answer.boxes, answer.scores, answer.counted)
+    say(f"Wrote {out}.")
+
+
+def predict(
+    run: Path,
+    questions: Path,
+    *,
+    out: Path,
+    photos: Annotated[
+        list[Path] | None, Parameter(help="A folder, a zip or a Parquet file of the new photos. Repeatable.")
+    ] = None,
+    boxes: BoxesOption = None,
+    risk: float | None = None,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    model: ModelAgain = None,
+    recipe: RecipeOption = None,
+    store: StoreOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Answer a table of questions about new photos, each with a confidence.
+
+    Parameters
+    ----------
+    run
+        A run's folder.
+    questions
+        A table with an image and a question in each row.
+    out
+        The CSV file to write: the same rows, with prediction, confidence and blind.
+    risk
+        Answer only where sure enough that at most this share is wrong, such as 0.2.
+    """
+    from unprior.answering import predicting
+    from unprior.answering.printing import print_predicted
+
+    predicted = predicting.predict(
+        run,
+        questions,
+        photos=photos or (),
+        boxes=boxes or (),
+        out=out,
+        risk=risk,
+        columns=columns or (),
+        encoding=encoding,
+        model=model,
+        recipe=recipe,
+        store=store,
+    )
+    (printing.print_json if json else print_predicted)(predicted)

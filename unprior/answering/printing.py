@@ -1,0 +1,56 @@
+"""What `ask` and `predict` print."""
+
+from unprior.answering.runs import Answer
+from unprior.output.printing import print_table
+from unprior.output.tabulating import printable
+from unprior.userio.errors import examples
+from unprior.userio.settings import Table
+
+_LEAST_SHOWN = 0.05
+"""A box that adds less to a count is not listed."""
+
+
+def _print_counted(answer: Answer) -> None:
+    regions = [region for region, score in enumerate(answer.scores) if score >= _LEAST_SHOWN]
+    if not regions:
+        return print("\nNo box was counted.")
+    rows = [
+        (
+            answer.labels[region] if answer.labels else f"region {region}",
+            answer.scores[region],
+            " ".join(f"{share:.2f}" for share in answer.boxes[region]) if answer.boxes else "-",
+        )
+        for region in sorted(regions, key=lambda region: -answer.scores[region])
+    ]
+    print()
+    print_table(("counted box", "adds", "left, top, right, bottom"), rows)
+
+
+def print_answer(answer: Answer) -> None:
+    if answer.count is None:
+        print_table(("answer", "percent"), [(text, 100 * share) for text, share in answer.top])
+    else:
+        print(f"{printable(answer.answer)} (before rounding: {answer.count:.2f})")
+    if answer.counted:
+        _print_counted(answer)
+
+
+def print_predicted(predicted: Table) -> None:
+    answered, val = predicted["answered"], predicted["val"]
+    print(f"Wrote {predicted['out']}: {answered:,} of the {predicted['questions']:,} questions are answered.")
+    if answered:
+        print(f"{predicted['same_blind']:,} of these answers would be the same without the photo.")
+    if predicted["threshold"] is not None:
+        print(
+            f"For a risk of {predicted['risk']:g}, {predicted['abstained']:,} get no answer, since their confidence is "
+            f"below {predicted['threshold']:.2f}. On val that leaves {val['answered']:,} of {val['questions']:,} "
+            f"questions, with an accuracy of {val['accuracy']:.1f}."
+        )
+    elif predicted["abstained"]:
+        print(f"{predicted['abstained']:,} get no answer: the model is too unsure, or knows none of their options.")
+    if val:
+        promised = "The confidence holds" if predicted["risk"] is None else "The confidence and the risk hold"
+        print(f"{promised} only for questions and photos like the {val['questions']:,} of the run's val split.")
+    if predicted["failed"]:
+        errors = dict.fromkeys(printable(row["error"]) for row in predicted["rows"] if row["error"])
+        print(f"{predicted['failed']:,} failed, and their `error` column says why: {examples(errors, 2)}")
