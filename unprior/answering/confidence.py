@@ -91,6 +91,8 @@ class NoVal(UserError):
 
 
 class Confidence:
+    """Fitted to the run's answers on val, or on a sample of it."""
+
     def __init__(self, run: Run) -> None:
         if run.record.settings["use_val"]:
             raise NoVal("The run trained on val too (train.use_val)")
@@ -100,6 +102,7 @@ class Confidence:
         rows = np.sort(np.random.default_rng(0).permutation(corpus.rows("val"))[:MOST_QUESTIONS])
         if len(rows) < FEWEST_QUESTIONS:
             raise NoVal(f"The run's val has {len(rows)} questions, fewer than {FEWEST_QUESTIONS}")
+        self.corpus, self.val_rows = corpus, rows
         answers, self.val_scores = judged_in(run, corpus, rows, "calibrate")
         self._calibration = Calibration.fit(np.array([answer.signs() for answer in answers]), self.val_scores)
         self.val_confidence = self(answers)
