@@ -84,4 +84,4 @@ def store_samples(
     if left_out:
         each = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
         say(f"{stage}: left out {len(is_kept) - len(rows):,} of {len(is_kept):,} samples: {each}.")
-    return {"samples": len(rows), "left_out": left_out}
+    return {"samples": len(rows), "hiding": int((kept.hidden >= 0).any(axis=1).sum()), "left_out": left_out}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from worlds import write_csv
 
 from unprior.augment.features.layouts.tsv import parse_line
-from unprior.export.samples import draw_others
+from unprior.export.tables import draw_others
 
 
 def test_the_official_files_load_again_and_score_a_run_alike(project, unprior):

@@ -8,18 +8,25 @@ import h5py
 import msgspec
 import numpy as np
 
-from unprior.export.samples import SplitTable
+from unprior.export.tables import SplitTable
+from unprior.store import stage_names
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.features import FEATURES
 
 
 def _array(values: list[Any]) -> np.ndarray:
-    """Lists are padded: those of text with empty text, those of numbers with -1."""
-    is_text = any(isinstance(next(iter(one), 0) if isinstance(one, list) else one, str) for one in values)
-    if isinstance(values[0], list):
-        width = max(map(len, values))
-        values = [row + ["" if is_text else -1] * (width - len(row)) for row in values]
+    """Make an array. HDF5 has no ragged lists and no None: text is filled up with "", and numbers with -1."""
+    is_list = any(isinstance(value, list) for value in values)
+    items = (item for row in values for item in row or ()) if is_list else values
+    is_text = any(isinstance(item, str) for item in items)
+    blank = "" if is_text else -1
+    if is_list:
+        lists = [row or [] for row in values]
+        width = max(map(len, lists))
+        values = [row + [blank] * (width - len(row)) for row in lists]
+    else:
+        values = [blank if value is None else value for value in values]
     return np.array(values, dtype=h5py.string_dtype() if is_text else None)
 
 
@@ -30,5 +37,5 @@ def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, Spli
             for name, values in columns.items():
                 file.create_dataset(f"{split}/{name}", data=_array(values))
         if corpus.features:
-            with h5py.File(corpus.artifacts["features"].path / FEATURES, "r", locking=False) as source:
+            with h5py.File(corpus.artifacts[stage_names.FEATURES].path / FEATURES, "r", locking=False) as source:
                 file.copy(source["/"], "features")

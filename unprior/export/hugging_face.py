@@ -7,21 +7,36 @@ from pathlib import Path
 import pyarrow
 import pyarrow.parquet
 
-from unprior.export.samples import SplitTable
+from unprior.export.tables import SplitTable
 from unprior.output.tabulating import markdown_text
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.userio.files import as_json
 
 HUB_NAMES = {"train": "train", "val": "validation", "test": "test"}
+_CREDIT = (
+    "Exported by unprior. Questions and answers keep the licence and the credit of their sources. "
+    "Models made the paraphrases and the rankings of regions."
+)
 
 
 def _block(value: object) -> str:
-    """Indented, so that no text in it can end the block."""
+    """Write JSON indented, so that no text in it can end the block."""
     return textwrap.indent(as_json(value).decode(), "    ")
 
 
-def card(dataset: Dataset, splits: Mapping[str, SplitTable], has_photos: bool = False) -> str:
+def _statistics(splits: Mapping[str, SplitTable]) -> list[str]:
+    lines = ["## Statistics", "", "| split | questions | images |", "|---|---|---|"]
+    for split, table in splits.items():
+        lines.append(f"| {HUB_NAMES[split]} | {len(table['image']):,} | {len(set(table['image_id'])):,} |")
+    added = sum(source is not None for source in splits.get("train", {}).get("source", ()))
+    if added:
+        lines += ["", f"Of train's, {added:,} are added samples. Their `source` names the stage that made them."]
+    return lines
+
+
+def card(dataset: Dataset, splits: Mapping[str, SplitTable], has_photos: bool = False, usage: str = "") -> str:
+    """Write the README by which the hub knows the splits, and a reader the sources."""
     lines = [
         "---",
         "task_categories:",
@@ -32,26 +47,12 @@ def card(dataset: Dataset, splits: Mapping[str, SplitTable], has_photos: bool = 
     ]
     lines += [f"  - split: {HUB_NAMES[split]}\n    path: data/{HUB_NAMES[split]}.parquet" for split in splits]
     lines += ["---", f"# {markdown_text(dataset.name)}", "", markdown_text(dataset.remarks), ""]
-    lines += [
-        "Exported by unprior. Questions and answers keep the licence and the credit of their sources. Models made"
-    ]
-    lines += [
-        "the paraphrases and the rankings of regions. "
-        + ("The photos keep their own licences." if has_photos else "Photos and features are not included."),
-        "",
-        "## Statistics",
-        "",
-    ]
-    lines += ["| split | questions | images |", "|---|---|---|"]
-    lines += [
-        f"| {HUB_NAMES[name]} | {len(one['image']):,} | {len(set(one['image_id'])):,} |" for name, one in splits.items()
-    ]
-    lines += [
-        "",
-        "## Sources",
-        "",
-        _block({"command": dataset.command(), "files": dataset.sources, "models": dataset.revisions}),
-    ]
+    photos = "The photos keep their own licences." if has_photos else "Photos and features are not included."
+    lines += [f"{_CREDIT} {photos}", ""]
+    if usage:
+        lines += ["## Use", "", usage, ""]
+    sources = {"command": dataset.command(), "files": dataset.sources, "models": dataset.revisions}
+    lines += [*_statistics(splits), "", "## Sources", "", _block(sources)]
     lines += ["## Settings", "", "Files stand as their SHA-256, and models as their revision.", ""]
     for record in dataset.stages.values():
         described = {"settings": record.origin.settings, "statistics": record.statistics}
@@ -60,7 +61,7 @@ def card(dataset: Dataset, splits: Mapping[str, SplitTable], has_photos: bool = 
 
 
 def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, SplitTable]) -> None:
-    """All splits get the same columns; those that one lacks are null there."""
+    """Write all splits with the same columns; those that one lacks are null there."""
     (out / "data").mkdir(parents=True)
     tables = {
         split: pyarrow.table({name: values for name, values in columns.items() if not name.endswith("image_row")})

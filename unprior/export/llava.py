@@ -1,27 +1,31 @@
 """LLaVA's conversations: a JSON list for each split, and a folder of images."""
 
-from collections import Counter
 from collections.abc import Mapping
+from itertools import count
 from pathlib import Path
 
 import msgspec
 
-from unprior.export.samples import SplitTable
-from unprior.export.with_photos import PhotoSamples
+from unprior.export.tables import SplitTable
+from unprior.export.with_photos import PhotoSamples, reply
 from unprior.output.drawing import PhotoFolder
 
 
 def write(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
-    """A positive sample's id is its question's, with a number after it."""
+    """Write the conversations. A positive sample's id is its question's, and the first number that no other has."""
     images, counts = PhotoFolder(out), {}
+    taken = {str(identifier) for table in splits.values() for identifier in table["question_id"]}
     for split, table in splits.items():
-        records, seen = [], Counter[int]()
-        for row, kind, question, photo in source.samples(split, table, positives=True):
-            name = f"{table['question_id'][row]}" + f"-{seen[row]}" * bool(seen[row])
-            seen[row] += 1
-            turns = [{"from": "human", "value": "<image>\n" + question.replace("<image>", "image")}]
-            turns += [{"from": "gpt", "value": table["answer"][row]}] if "answer" in table else []
-            image = images.add(f"positive {name}" if kind == "positive image" else table["image_id"][row], photo)
+        records = []
+        for sample in source.samples(split, table, positives=True):
+            name = str(table["question_id"][sample.row])
+            if sample.kind.startswith("positive"):
+                name = next(free for number in count(1) if (free := f"{name}-{number}") not in taken)
+                taken.add(name)
+            turns = [{"from": "human", "value": f"<image>\n{sample.prompt}"}]
+            if "answer" in table:
+                turns.append({"from": "gpt", "value": reply(table, sample.row)})
+            image = images.add(f"greyed {name}" if sample.is_edited else table["image_id"][sample.row], sample.photo)
             records.append({"id": name, "image": image, "conversations": turns})
         (out / f"{split}.json").write_bytes(msgspec.json.encode(records))
         counts[split] = len(records)

@@ -6,53 +6,65 @@ from typing import Any
 
 import msgspec
 
-from unprior.export.samples import OWN_COLUMNS, SplitTable
+from unprior.export.tables import OWN_COLUMNS, SplitTable
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.images import as_written
 
 
+_WITH_THE_QUESTIONS = ("image", "issimple", "options", "hint", "source", "parent", "hidden")
+_Files = dict[str, tuple[str, SplitTable]]
+"""By the end of its name, the key of a file's list of records, and their columns."""
+
+
+def _annotations(columns: SplitTable) -> SplitTable:
+    answers = [[_Answer(answer, "yes", number) for number, answer in enumerate(row, 1)] for row in columns["answers"]]
+    kinds = {name: columns[name] for name in ("question_type", "answer_type")}
+    return kinds | {"multiple_choice_answer": columns["answer"], "answers": answers}
+
+
+def _files(corpus: Corpus, columns: SplitTable) -> _Files:
+    """Sort the columns into files. A stage's go with the questions, or are generated samples if test lacks them."""
+    ids = {name: columns[name] for name in ("question_id", "image_id")}
+    asked = {name: columns[name] for name in ("question", *_WITH_THE_QUESTIONS) if name in columns}
+    texts = {}
+    for stage, declared in corpus.declared.items():
+        for column, kind in declared.columns.items() if declared.listed else ():
+            name = f"{stage}.{column}" if f"{stage}.{column}" in columns else column
+            if name not in columns:
+                continue
+            if not declared.training_only or declared.axis == "sample":
+                asked[name] = columns[name]
+            if kind == "text":
+                texts.setdefault(stage, columns[name])
+    files: _Files = {stage: ("questions", ids | {"question": values}) for stage, values in texts.items()}
+    files["questions"] = ("questions", ids | asked)
+    if "answers" in columns:
+        files["annotations"] = ("annotations", ids | _annotations(columns))
+        if "choice" in columns:
+            files["annotations"][1]["correct_choice_idx"] = [None if at < 0 else at for at in columns["choice"]]
+    generated = [name for name in columns if name not in (*OWN_COLUMNS, *asked) and not name.endswith("_row")]
+    if generated:
+        files["generated"] = ("samples", ids | {name: columns[name] for name in generated})
+    return files
+
+
 def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, SplitTable]) -> None:
-    """For each split: questions, annotations, a stage's text as questions, and every generated sample."""
+    """Write for each split its questions and annotations, each stage's text as questions, and what was generated."""
     out.mkdir()
     for split, columns in splits.items():
         for name in {"image_id", "negative_image_id"} & columns.keys():
             columns[name] = list(map(as_written, columns[name]))
-        ids = {"question_id": columns["question_id"], "image_id": columns["image_id"]}
-        # A stage's columns go with the questions, unless only train and val have them: then they are generated samples.
-        made = {
-            f"{stage}.{name}" if f"{stage}.{name}" in columns else name: (stage, kind)
-            for stage in dataset.listed
-            for name, kind in corpus.declared[stage].columns.items()
-        }
-        always = [name for name, (stage, _) in made.items() if not corpus.declared[stage].training_only]
-        extras = {name: columns[name] for name in ("image", "issimple", *always) if name in columns}
-        files: dict[str, tuple[str, SplitTable]] = {
-            "questions": ("questions", ids | {"question": columns["question"]} | extras)
-        }
-        if "answers" in columns:
-            answers = [
-                [_Answer(answer, "yes", number) for number, answer in enumerate(row, 1)] for row in columns["answers"]
-            ]
-            kinds = {name: columns[name] for name in ("question_type", "answer_type")}
-            files["annotations"] = (
-                "annotations",
-                ids | kinds | {"multiple_choice_answer": columns["answer"], "answers": answers},
-            )
-        for name, (stage, kind) in made.items():
-            if kind == "text" and name in columns:
-                files.setdefault(stage, ("questions", ids | {"question": columns[name]}))
-        if generated := [name for name in columns if name not in (*OWN_COLUMNS, *always) and not name.endswith("_row")]:
-            files["generated"] = "samples", ids | {name: columns[name] for name in generated}
         header: dict[str, Any] = {
-            "info": {"description": f"{dataset.name}, exported by unprior. {dataset.remarks}".strip()},
+            "info": {"description": f"{dataset.ref}, exported by unprior. {dataset.remarks}".strip()},
             "license": {"name": "That of the source files"},
-            "task_type": "Open-Ended",
+            "task_type": "Multiple-Choice" if "options" in columns else "Open-Ended",
             "data_type": dataset.name,
             "data_subtype": split,
         }
-        for name, (key, table) in files.items():
+        for name, (key, table) in _files(corpus, columns).items():
             records = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+            records = [record for record in records if record.get("question", "") is not None]
             (out / f"{split}_{name}.json").write_bytes(msgspec.json.encode(header | {key: records}))
 
 

@@ -1,26 +1,38 @@
-"""TRL's conversational formats: a prompt with its completion, or with a chosen and a rejected one."""
+"""TRL's conversational format: a prompt with its completion, or with a chosen and a rejected one."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from datasets import Image, List, Value
+import pyarrow
+import pyarrow.parquet
 
-from unprior.eval.prior import Prior, token_texts
-from unprior.eval.vqa import VqaScorer
 from unprior.export.hugging_face import HUB_NAMES, card
-from unprior.export.samples import SplitTable
-from unprior.export.with_photos import PhotoSamples, Sample, write_parquet
+from unprior.export.tables import SplitTable
+from unprior.export.with_photos import PhotoSample, PhotoSamples, reply
 from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 
-_TURNS = List({"role": Value("string"), "content": List({"type": Value("string"), "text": Value("string")})})
-_USUAL_TEXT = 5
-"""A text that training has less often has no prior of its own: its commonest answer is just the question's."""
+Replies = Iterator[tuple[PhotoSample, Mapping[str, str]]]
+"""Samples, each with the text of each reply."""
+
+_ROWS_IN_A_GROUP = 200
+_TEXT = pyarrow.string()
+_PARTS = pyarrow.list_(pyarrow.struct({"type": _TEXT, "text": _TEXT}))
+_TURNS = pyarrow.list_(pyarrow.struct({"role": _TEXT, "content": _PARTS}))
+_IMAGES = pyarrow.list_(pyarrow.struct({"bytes": pyarrow.binary(), "path": _TEXT}))
+# `datasets` 4 would write this list as a `List`, which 3 cannot read. Every release reads a plain one.
+_FEATURES = json.dumps({"info": {"features": {"images": [{"_type": "Image"}]}}})
+_USAGE = (
+    "Train with `max_length=None`. TRL cuts a sample at 1,024 tokens by default, and a photo can take more than "
+    "that by itself, as it does for SmolVLM; the answer comes last, so it is what is cut off."
+)
 
 
-def _record(sample: Sample, table: SplitTable, **replies: str) -> dict[str, Any]:
-    asked = [{"type": "image"}, {"type": "text", "text": sample.question}]
+def _record(sample: PhotoSample, table: SplitTable, replies: Mapping[str, str]) -> dict[str, Any]:
+    asked = [{"type": "image"}, {"type": "text", "text": sample.prompt}]
     return {
         "images": [{"bytes": sample.photo}],
         "prompt": [{"role": "user", "content": asked}],
@@ -32,46 +44,49 @@ def _record(sample: Sample, table: SplitTable, **replies: str) -> dict[str, Any]
     }
 
 
-def _write(
-    out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable], replies: Iterable[str], records: Any
+def _write_parquet(path: Path, schema: pyarrow.Schema, records: Iterable[Mapping[str, Any]]) -> int:
+    """Write the records, and count them. Neighbours that share a photo share its bytes, through a dictionary."""
+    rows, count = iter(records), 0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with pyarrow.parquet.ParquetWriter(path, schema, dictionary_pagesize_limit=1 << 30) as writer:
+        while group := list(islice(rows, _ROWS_IN_A_GROUP)):
+            writer.write_table(pyarrow.Table.from_pylist(group, schema))
+            count += len(group)
+    return count
+
+
+def write_conversations(
+    out: Path,
+    source: PhotoSamples,
+    splits: Mapping[str, SplitTable],
+    reply_names: Sequence[str],
+    replies_of: Callable[[str, SplitTable], Replies],
 ) -> dict[str, int]:
-    ids = Value("string" if len(source.corpus.questions.source_id) else "int64")
-    features = {"images": List(Image()), **dict.fromkeys(("prompt", *replies), _TURNS)}
-    features |= {"question_id": ids, "kind": Value("string")}
-    counts = {}
-    for split in (split for split, table in splits.items() if "answer" in table):
+    """Write each split that has answers and any rows, and a card. Returns how many rows each has."""
+    ids = _TEXT if len(source.corpus.questions.source_id) else pyarrow.int64()
+    fields = {"images": _IMAGES, **dict.fromkeys(("prompt", *reply_names), _TURNS), "question_id": ids, "kind": _TEXT}
+    schema, counts = pyarrow.schema(fields, metadata={"huggingface": _FEATURES}), {}
+    for split, table in splits.items():
+        if "answer" not in table:
+            continue
         path = out / "data" / f"{HUB_NAMES[split]}.parquet"
-        if count := write_parquet(path, features, records(split, splits[split])):
+        records = (_record(sample, table, replies) for sample, replies in replies_of(split, table))
+        count = _write_parquet(path, schema, records)
+        if count:
             counts[split] = count
         else:
             path.unlink()
     if not counts:
-        raise UserError("There is nothing to write: no question has an answer, or the prior gets them all right.")
-    (out / "README.md").write_text(card(source.dataset, {split: splits[split] for split in counts}, True), "utf-8")
+        raise UserError("There is nothing to write: no question has an answer, or none has a wrong guess to reject.")
+    written = {split: splits[split] for split in counts}
+    (out / "README.md").write_text(card(source.dataset, written, has_photos=True, usage=_USAGE), "utf-8")
+    say("Train with max_length=None: TRL's default of 1,024 tokens can cut off the answer.")
     return counts
 
 
 def write_supervised(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
-    def records(split: str, table: SplitTable) -> Iterator[dict[str, Any]]:
-        return (_record(one, table, completion=table["answer"][one.row]) for one in source.samples(split, table, True))
+    def replies_of(split: str, table: SplitTable) -> Replies:
+        for sample in source.samples(split, table, positives=True):
+            yield sample, {"completion": reply(table, sample.row)}
 
-    return _write(out, source, splits, ["completion"], records)
-
-
-def write_preferences(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
-    """A question whose prior scores anything has nothing to reject, and is left out."""
-    corpus = source.corpus
-    if not len(train := corpus.questions.take(corpus.rows("train"))):
-        raise UserError("The rejected answers are those of the training prior, and the dataset has no training split.")
-    prior, seen = Prior(train), Counter(token_texts(train))
-
-    def records(split: str, table: SplitTable) -> Iterator[dict[str, Any]]:
-        questions = corpus.questions.take(corpus.rows(split))
-        choices = zip(token_texts(questions), prior.answers(questions), prior.floor("prior", questions), strict=True)
-        guesses = [by_text if seen[text] >= _USUAL_TEXT else by_type for text, by_text, by_type in choices]
-        scores = VqaScorer(questions, always_normalise=True).scores(guesses)
-        for one in source.samples(split, table):
-            if not scores[one.row]:
-                yield _record(one, table, chosen=table["answer"][one.row], rejected=guesses[one.row])
-
-    return _write(out, source, splits, ["chosen", "rejected"], records)
+    return write_conversations(out, source, splits, ["completion"], replies_of)

@@ -1,34 +1,71 @@
 """Questions with their photos, and the positive samples as text and pixels, for the trainers of pretrained models."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
+from unprior.answering.prompts import prompt_for
 from unprior.augment.features.photos import open_photo
-from unprior.export.samples import SplitTable
-from unprior.output.drawing import jpeg, only_boxes, portable
+from unprior.export.tables import SplitTable
+from unprior.output.drawing import grey_photo, jpeg, only_boxes, portable
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
+from unprior.store.questions import LABELS
 from unprior.train.config import resolve
 from unprior.userio.archives import Member
 from unprior.userio.progress import progress, say
 
-_ROWS_IN_A_GROUP = 200
 _WHOLE = 0.95
 """A box with this share of the area is the photo itself, which a grid has as a region."""
+_PLACEHOLDER = "<image>"
+_LONE_PLACEHOLDER = re.compile(rf"(?:^|(?<=[.?!\n]))\s*{_PLACEHOLDER}|{_PLACEHOLDER}\s*(?:$|\n)")
 
 
-class Sample(NamedTuple):
+class PhotoSample(NamedTuple):
     row: int
     """In its split's table."""
     kind: str
-    question: str
+    prompt: str
     photo: bytes
+    is_edited: bool = False
+    """Whether part of the photo is greyed, so that it is this sample's alone."""
+
+
+def without_placeholder(text: str) -> str:
+    """Take out `<image>`, for which a chat model wants another picture. Within a sentence it becomes words."""
+    return _LONE_PLACEHOLDER.sub(" ", text).replace(_PLACEHOLDER, "the image").strip() if _PLACEHOLDER in text else text
+
+
+def reply(table: SplitTable, row: int) -> str:
+    """Give what a model should say: the answer, or the true option's letter."""
+    if "choice" in table and table["choice"][row] >= 0:
+        return str(LABELS[table["choice"][row]])
+    return without_placeholder(table["answer"][row])
+
+
+def _prompt(table: SplitTable, row: int, text: str) -> str:
+    """Word a question as an audit does, so that a model is trained as it will be asked."""
+    options = [without_placeholder(option) for option in table["options"][row]] if "options" in table else []
+    hint = without_placeholder(table["hint"][row]) if "hint" in table else ""
+    return prompt_for(without_placeholder(text), options, hint)
+
+
+def _paraphrases(table: SplitTable, row: int) -> list[str]:
+    if "paraphrase" not in table or table["route"][row] in (None, "unchanged"):
+        return []
+    return list(table["paraphrases"][row]) if "paraphrases" in table else [table["paraphrase"][row]]
+
+
+def _without_boxes(photo: Image.Image, boxes: np.ndarray) -> Image.Image:
+    """Grey the boxes, which go from 0 to 1."""
+    for left, top, right, bottom in (boxes * (photo.size * 2)).round().astype(int).tolist():
+        photo.paste(grey_photo((max(right - left, 0), max(bottom - top, 0))), (left, top))
+    return photo
 
 
 @dataclass(frozen=True)
@@ -38,54 +75,64 @@ class PhotoSamples:
     photos: Mapping[str, Member]
     destination: Path
     """Where the export will be, in full."""
+    rejected: Path | None = None
+    """A saved audit, whose blind answers are to be rejected."""
 
-    def _boxes(self, table: SplitTable, row: int, k: int) -> np.ndarray:
-        """The top `k`, from 0 to 1."""
+    @property
+    def _has_boxes(self) -> bool:
+        return self.corpus.features is not None and self.corpus.features.has_boxes
+
+    def _boxes(self, table: SplitTable, row: int, column: str) -> np.ndarray:
+        """Give the boxes of the regions that a column lists, from 0 to 1."""
         assert self.corpus.features
-        image = self.corpus.features.image(table["image_row"][row])
-        boxes = image.boxes[table["regions"][row]] / (image.size * 2)
-        return boxes[(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) < _WHOLE][:k]
+        return self.corpus.features.image(table["image_row"][row]).shares[table[column][row] or []]
+
+    def _boxes_kept(self, table: SplitTable) -> int:
+        """Find DDG's `k`, or 0 if there can be no positive images; and say which positives the dataset lacks."""
+        can_grey = "regions" in table and self._has_boxes
+        needs = {"paraphrases": "paraphrase" in table, "regions with boxes": can_grey}
+        lacking = [name for name, is_there in needs.items() if not is_there]
+        if lacking:
+            say(f"The dataset has no {' and no '.join(lacking)}, so those positive samples are left out.")
+        return int(resolve("vqa", self.dataset.train, {"method": "ddg"}).table()["k"]) if can_grey else 0
+
+    def _positives(self, table: SplitTable, sample: PhotoSample, k: int) -> Iterator[PhotoSample]:
+        row = sample.row
+        for text in _paraphrases(table, row):
+            yield sample._replace(kind="positive question", prompt=_prompt(table, row, text))
+        if k:
+            boxes = self._boxes(table, row, "regions")
+            boxes = boxes[(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) < _WHOLE][:k]
+            if len(boxes):
+                greyed = only_boxes(open_photo(self.photos[table["image_id"][row]]), boxes)
+                yield sample._replace(kind="positive image", photo=jpeg(greyed), is_edited=True)
+
+    def _rows(self, table: SplitTable) -> list[int]:
+        rows = range(len(table["image_id"]))
+        if "hidden" not in table or self._has_boxes:
+            return list(rows)
+        say(f"Leaving out {sum(map(bool, table['hidden'])):,} added samples that hide regions: those have no boxes.")
+        return [row for row in rows if not table["hidden"][row]]
 
     def samples(
         self, split: str, table: SplitTable, positives: bool = False, by_image: bool = True
-    ) -> Iterator[Sample]:
-        """Only train gets positives: val and test are for measuring."""
-        positives, features = positives and split == "train", self.corpus.features
-        has_boxes = positives and "regions" in table and features is not None and features.has_boxes
-        if positives and (
-            lacking := ["paraphrases"] * ("paraphrase" not in table) + ["regions with boxes"] * (not has_boxes)
-        ):
-            say(f"The dataset has no {' and no '.join(lacking)}, so those positive samples are left out.")
-        k = resolve("vqa", self.dataset.train, {"method": "ddg"}).table()["k"] if has_boxes else 0
-        images, last, photo = table["image_id"], "", b""
-        with progress(split, len(images)) as advance:
-            for row in sorted(range(len(images)), key=images.__getitem__) if by_image else range(len(images)):
+    ) -> Iterator[PhotoSample]:
+        """Yield a split's samples. Only train's own questions get positives: val and test are for measuring."""
+        positives = positives and split == "train"
+        k = self._boxes_kept(table) if positives else 0
+        images, rows = table["image_id"], self._rows(table)
+        last, photo = "", b""
+        with progress(split, len(rows)) as advance:
+            for row in sorted(rows, key=images.__getitem__) if by_image else rows:
                 if images[row] != last:
                     last, photo = images[row], portable(self.photos[images[row]])
-                yield Sample(row, "original", question := table["question"][row], photo)
-                if positives and "paraphrase" in table and table["route"][row] != "unchanged":
-                    for text in table["paraphrases"][row] if "paraphrases" in table else [table["paraphrase"][row]]:
-                        yield Sample(row, "positive question", text, photo)
-                if has_boxes and len(boxes := self._boxes(table, row, k)):
-                    yield Sample(
-                        row, "positive image", question, jpeg(only_boxes(open_photo(self.photos[last]), boxes))
-                    )
+                is_added = "source" in table and table["source"][row] is not None
+                prompt = _prompt(table, row, table["question"][row])
+                sample = PhotoSample(row, "added" if is_added else "original", prompt, photo)
+                if "hidden" in table and table["hidden"][row]:
+                    greyed = _without_boxes(open_photo(self.photos[last]), self._boxes(table, row, "hidden"))
+                    sample = sample._replace(photo=jpeg(greyed), is_edited=True)
+                yield sample
+                if positives and not is_added:
+                    yield from self._positives(table, sample, k)
                 advance(1)
-
-
-def write_parquet(path: Path, features: Mapping[str, Any], records: Iterable[Mapping[str, Any]]) -> int:
-    """`features` are those of `datasets`. The rows that share a photo share its bytes. Returns the number of rows."""
-    import datasets
-    import pyarrow.parquet
-
-    schema, rows, count = datasets.Features(features).arrow_schema, iter(records), 0
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with pyarrow.parquet.ParquetWriter(path, schema, dictionary_pagesize_limit=1 << 30) as writer:
-        while group := list(islice(rows, _ROWS_IN_A_GROUP)):
-            writer.write_table(pyarrow.Table.from_pylist(group, schema))
-            count += len(group)
-    return count
-
-
-def plain_name(dataset: Dataset) -> str:
-    return re.sub(r"[^a-z0-9]+", "_", dataset.name.lower()).strip("_") or "unprior"
