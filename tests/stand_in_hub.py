@@ -5,6 +5,7 @@ import hashlib
 import http.server
 import json
 import re
+import socket
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -107,15 +108,24 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self._reply(self.server.files[name][first : last + 1], 206)
 
 
+def _only_loopback(resolve, host, *arguments, **options):
+    assert host == "127.0.0.1", f"the client went past the stand-in, to {host}"
+    return resolve(host, *arguments, **options)
+
+
 @contextmanager
 def standing_in(monkeypatch):
     """Point the hub's client at a stand-in, with a dummy token. It records its `commits` and `downloads`."""
-    from huggingface_hub import constants
+    from huggingface_hub import close_session, constants
 
+    close_session()  # which may hold a connection to the real hub
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.endpoint, server.url = f"http://127.0.0.1:{server.server_port}", f"hf://datasets/{REPOSITORY}"
         server.files, server.large, server.commits, server.downloads = {}, {}, [], []
         server.is_writable, server.after_commit = True, lambda: None
+        monkeypatch.setattr(socket, "getaddrinfo", partial(_only_loopback, socket.getaddrinfo))
+        downloads = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", downloads)
         monkeypatch.setattr(constants, "ENDPOINT", server.endpoint)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)  # large files then go by LFS
         monkeypatch.setenv("HF_TOKEN", "dummy")
