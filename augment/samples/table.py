@@ -15,7 +15,7 @@ from unprior.readers.counts import as_count
 from unprior.store.columns import KINDS, REGION_INDICES
 from unprior.store.corpus import Corpus
 from unprior.store.images import image_id
-from unprior.store.questions import encode_answers
+from unprior.store.questions import Questions, encode_answers
 from unprior.store.samples import AddedSamples, blank, row_fields
 from unprior.store.tables import texts
 from unprior.userio.errors import UserError
@@ -97,8 +97,7 @@ class _Completer:
 
     def _answers(self, given: Any, parent: int) -> tuple[tuple[str, ...], str]:
         if given is None:
-            numbers = self._questions.answers[parent]
-            return tuple(self._questions.answer_texts[numbers[numbers >= 0]]), self._questions.answer[parent]
+            return tuple(self._questions.answers_of(parent)), self._questions.answer[parent]
         listed = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
         if not listed or any(isinstance(answer, bool) or not isinstance(answer, str | Integral) for answer in listed):
             raise ValueError(f"its answer, {given!r}, is neither text nor a whole number")
@@ -156,6 +155,15 @@ def tabulate(
     return _table(stage, rows, corpus), columns
 
 
+def _choose_again(questions: Questions, rows: Sequence[_Row]) -> None:
+    """Point each `choice` at the sample's own answer. A sample whose answer is no option becomes an open question."""
+    for place, row in enumerate(rows if len(questions.choice) else ()):
+        options = questions.options_of(place)
+        questions.choice[place] = options.index(row.majority) if row.majority in options else -1
+        if options and row.majority not in options:
+            questions.options[place] = ""
+
+
 def _table(stage: str, rows: Sequence[_Row], corpus: Corpus) -> AddedSamples:
     parents, asked = np.array([row.parent for row in rows], dtype=np.int64), texts([row.question for row in rows])
     questions = corpus.questions.take(parents)
@@ -166,11 +174,13 @@ def _table(stage: str, rows: Sequence[_Row], corpus: Corpus) -> AddedSamples:
             column[is_new] = blank(column)
     type_of_question, type_of_answer = cache(question_type), cache(answer_type)
     questions.question_type[is_new] = [type_of_question(text) for text in asked[is_new]]
+    _choose_again(questions, rows)
     answers, answer_texts = encode_answers([row.answers for row in rows])
     questions = replace(
         questions,
         question_id=derived_ids([stage, row.question, row.image.id, row.answers, row.hidden] for row in rows),
         source_id=texts([]),
+        group=texts([]),
         question=asked,
         image=texts([row.image.name for row in rows]),
         image_id=texts([row.image.id for row in rows]),

@@ -1,14 +1,20 @@
 import json
+import re
 import runpy
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
 import datasets
+import pyarrow.parquet
 import pytest
 import yaml
 from PIL import Image
-from worlds import build_vlm
+from worlds import build_vlm, write_csv
+
+from unprior.export.with_photos import without_placeholder
+from unprior.userio.files import new_folder
 
 pytestmark = pytest.mark.usefixtures("photo_project")
 
@@ -21,6 +27,20 @@ def exported(unprior):
     return export
 
 
+def preferences(split):
+    """The distinct questions, without their instruction, with what is chosen and what rejected."""
+    rows = pyarrow.parquet.read_table(f"out/data/{split}.parquet", columns=["prompt", "chosen", "rejected"]).to_pylist()
+    return {tuple(turns[0]["content"][-1]["text"].splitlines()[0] for turns in row.values()) for row in rows}
+
+
+def rebuilt(unprior, rows, header=("question_id", "image", "question", "answer")):
+    """Make `colours` a dataset of those training questions."""
+    write_csv("train.csv", rows, header)
+    Path("bare.toml").write_text('extends = "vqa"\nquestions.train = "train.csv"\nsplit = { val = 0, test = 0 }')
+    unprior.json("augment", "bare.toml", "--name=colours", "--stage=split")
+
+
+@pytest.mark.slow
 def test_trl_gets_the_positives_of_train_alone_and_the_example_trains_on_them(
     unprior, exported, root, monkeypatch, capsys
 ):
@@ -47,13 +67,16 @@ def test_trl_gets_the_positives_of_train_alone_and_the_example_trains_on_them(
     assert Path("finetuned/model/model.safetensors").read_bytes() != Path("vlm/model.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_preferences_reject_the_priors_answer_and_trl_takes_a_step(exported):
     from trl import DPOConfig, DPOTrainer
 
     assert exported("trl-preference")["test"] == 50
     rows = datasets.load_dataset("out", split="train", cache_dir="cache")
-    texts = {tuple(row[name][0]["content"][-1]["text"] for name in ("prompt", "chosen", "rejected")) for row in rows}
-    assert texts == {("What color is the car?", "blue", "red"), ("What color is the bird?", "red", "blue")}
+    assert preferences("train") == {
+        ("What color is the car?", "blue", "red"),
+        ("What color is the bird?", "red", "blue"),
+    }
     options = DPOConfig("dpo", max_steps=1, max_length=None, report_to="none", use_cpu=True, bf16=False)
     result = DPOTrainer(str(build_vlm(Path("vlm"))), args=options, train_dataset=rows).train()
     assert result.training_loss == pytest.approx(0.693, abs=0.01)  # log 2, while the model is still its reference
@@ -65,7 +88,7 @@ def test_llava_has_each_image_beside_it(exported):
     assert len({one["id"] for one in records}) == counts["train"]
     assert {Image.open(f"out/{one['image']}").size for one in records} == {(40, 20)}
     assert [turn["value"] for turn in json.loads(Path("out/test.json").read_text())[0]["conversations"]] == [
-        "<image>\nWhat color is the car?",
+        "<image>\nWhat color is the car?\nAnswer the question using a single word or phrase.",
         "red",
     ]
 
@@ -78,6 +101,80 @@ def test_the_lmms_eval_task_opens_and_its_log_scores(unprior, exported):
     log = [{"doc_id": place, "input": row["prompt"], "filtered_resps": row["answer"]} for place, row in enumerate(rows)]
     Path("log.jsonl").write_text("\n".join(map(json.dumps, log)))
     assert unprior.json("score", "log.jsonl", "colours")["accuracy"] == 100
+
+
+def test_an_lmms_eval_task_holds_each_photo_once_and_keeps_the_questions_order(unprior):
+    rebuilt(unprior, [(number, f"{number % 3}.png", f"Is it {number}?", "no") for number in range(9)])
+    unprior.json("export", "colours", "o[u]t", "--format=lmms-eval", "--photos=photos", "--split=train")
+    task = yaml.load(Path("o[u]t/colours_train.yaml").read_text(), yaml.BaseLoader)
+    rows = datasets.load_dataset(task["dataset_path"], **task["dataset_kwargs"], cache_dir="cache")[task["test_split"]]
+    assert [(row["question_id"], row["image"].getpixel((0, 0))[1]) for row in rows] == [(n, n % 3) for n in range(9)]
+    assert len(list(Path("o[u]t").rglob("*.png"))) == 3
+
+
+def test_parquet_with_photos_names_no_feature_that_an_older_datasets_lacks(exported):
+    exported("trl")
+    described = pyarrow.parquet.read_schema("out/data/test.parquet").metadata[b"huggingface"].decode()
+    assert re.findall(r'"_type": "(\w+)"', described) == ["Image"]
+    assert "max_length=None" in Path("out/README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        ("<image>\nWhat is it?", "What is it?"),
+        ("What is it? <image>", "What is it?"),
+        ("What is it\n<image>", "What is it"),
+        ("Look. <image> What is it?", "Look. What is it?"),
+        ("What is in <image>?", "What is in the image?"),
+    ],
+)
+def test_the_placeholder_of_an_image_leaves_a_text(text, plain):
+    assert without_placeholder(text) == plain
+
+
+def test_a_positive_never_takes_the_id_of_another_question(unprior, exported):
+    header = ("question_id", "image", "question", "answer")
+    ids = ["7", "7-1", "7-2", "8"]
+    write_csv("train.csv", [(name, "1.png", f"<image> What is {name}?", "red") for name in ids], header)
+    write_csv("test.csv", [("7-3", "2.png", "What?", "red")], header)
+    write_csv("made.csv", [(name, "Which?", "[1]") for name in ids], ("question_id", "paraphrase", "regions"))
+    unprior.json("augment", "colours.toml")
+    exported("llava")
+    records = [record for split in ("train", "test") for record in json.loads(Path(f"out/{split}.json").read_text())]
+    assert len({record["id"] for record in records}) == len(records) == 13
+    assert records[0]["conversations"][0]["value"].startswith("<image>\nWhat is 7?\n")
+
+
+def test_options_and_hints_are_shown_and_reach_every_format(unprior):
+    header = ("question_id", "image", "question", "hint", "A", "B", "C", "answer")
+    rows = [(n, f"{n}.png", f"Which is {n}?", "Look." if n else "", "cat", "dog", "owl", "CCCB"[n]) for n in range(4)]
+    rebuilt(unprior, rows, header)
+    shown = unprior.rows("colours")
+    assert [shown[3][key] for key in ("options", "choice", "hint")] == [["cat", "dog", "owl"], 1, "Look."]
+    assert "A. cat | B. dog | C. owl" in unprior.text("show")
+    for kind in ("vqa", "hdf5", "datasets"):
+        unprior.json("export", "colours", kind, "--format", kind)
+    assert pyarrow.parquet.read_table("datasets/data/train.parquet")["options"].to_pylist()[0] == shown[0]["options"]
+    files = '--set=questions.train=["vqa/train_questions.json", "vqa/train_annotations.json"]'
+    unprior.json("augment", "bare.toml", "--stage=split", files)
+    assert unprior.rows("bare") == shown
+    for kind, out in {"llava": "llava", "lmms-eval": "task", "trl-preference": "out"}.items():
+        unprior.json("export", "colours", out, "--format", kind, "--photos=photos", "--split=train")
+    asked, answered = (turn["value"] for turn in json.loads(Path("llava/train.json").read_text())[3]["conversations"])
+    assert (asked.splitlines()[1:6], answered) == (["Look.", "Which is 3?", "A. cat", "B. dog", "C. owl"], "B")
+    assert "process_results" not in Path("task/colours_train.yaml").read_text()  # VQA's would drop "A" as an article
+    assert preferences("train") == {("Look.", "B", "C")}
+
+
+def test_the_next_export_removes_what_a_killed_one_left(exported):
+    script = "import os, pathlib; from unprior.userio.files import new_folder\n"
+    subprocess.run([sys.executable, "-c", script + "with new_folder(pathlib.Path('out')): os._exit(0)"], check=True)
+    assert len(list(Path().glob(".unprior-*"))) == 1
+    with new_folder(Path("other")) as unfinished:
+        unfinished.mkdir()
+        exported("llava")
+        assert list(Path().glob(".unprior-*")) == [unfinished.parent.relative_to(Path.cwd())]
 
 
 def test_missing_photos_leave_nothing_behind(unprior):

@@ -41,9 +41,9 @@ def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> Table:
 def _contents(corpus: Corpus, rows: np.ndarray) -> dict[Any, Any]:
     """Give what each of those rows asks and answers, by its id."""
     questions = corpus.questions.take(rows)
-    padded = np.append(questions.answer_texts, "")[questions.answers].tolist()
-    answers = (tuple(filter(None, row)) for row in padded)
-    contents = zip(questions.image_id, questions.question, questions.answer, answers, strict=True)
+    answers = map(questions.answers_of, range(len(questions)))
+    offered = ((questions.options_of(row), questions.hint_of(row)) for row in range(len(questions)))
+    contents = zip(questions.image_id, questions.question, questions.answer, answers, offered, strict=True)
     return dict(zip(questions.ids(), contents, strict=True))
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from unprior.store.corpus import Corpus
 
 Row = dict[str, Any]
-_TAKEN = ("image", "split", "question", "answer", "options", "hint", "parent", "source", "hidden")
+_TAKEN = ("image", "split", "question", "answer", "options", "choice", "hint", "parent", "source", "hidden")
 
 
 def _states(store: Store, name: str) -> list[Row]:
@@ -79,6 +79,11 @@ def _records(corpus: "Corpus", shown: "np.ndarray") -> list[Row]:
             "question": questions.question[row],
             "answer": questions.answer[row] if questions.answers[row, 0] >= 0 else None,
         }
+        if questions.hint_of(row):
+            record["hint"] = questions.hint_of(row)
+        if questions.options_of(row):
+            choice = questions.choice[row] if len(questions.choice) else -1
+            record |= {"options": questions.options_of(row), "choice": int(choice) if choice >= 0 else None}
         if source:
             record |= {"source": source, "parent": ids[parent] if parent >= 0 else None}
             record["hidden"] = [region for region in hidden if region >= 0]

@@ -23,7 +23,7 @@ from unprior.userio.progress import progress, say
 _WHOLE = 0.95
 """A box with this share of the area is the photo itself, which a grid has as a region."""
 _PLACEHOLDER = "<image>"
-_LONE_PLACEHOLDER = re.compile(rf"(?:^|(?<=[.?!\n]))\s*{_PLACEHOLDER}|{_PLACEHOLDER}\s*(?:$|\n)")
+_LONE_PLACEHOLDER = re.compile(rf"(?:^|(?<=[.?!]))\s*{_PLACEHOLDER}|\s*{_PLACEHOLDER}(?=\s*$)", re.MULTILINE)
 
 
 class PhotoSample(NamedTuple):
@@ -38,7 +38,9 @@ class PhotoSample(NamedTuple):
 
 def without_placeholder(text: str) -> str:
     """Take out `<image>`, for which a chat model wants another picture. Within a sentence it becomes words."""
-    return _LONE_PLACEHOLDER.sub(" ", text).replace(_PLACEHOLDER, "the image").strip() if _PLACEHOLDER in text else text
+    if _PLACEHOLDER not in text:
+        return text
+    return _LONE_PLACEHOLDER.sub("", text).replace(_PLACEHOLDER, "the image").strip()
 
 
 def reply(table: SplitTable, row: int) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
 from typing import Any
 
 from unprior.output.printing import print_table
@@ -72,8 +73,10 @@ def print_rows(records: Sequence[Row]) -> None:
         for name, value in record.items():
             if name == "paraphrases":  # the first is the `paraphrase` above it
                 name, value = "and", value[1:]
-            if name == "options":
-                value = [f"{chr(ord('A') + place)}. {option}" for place, option in enumerate(value)]
+            if name == "options" and isinstance(value, list):
+                value = [f"{label}. {option}" for label, option in zip(ascii_uppercase, value, strict=False)]
+            if name == "choice" and "options" in record and value is not None:
+                value = ascii_uppercase[value]
             if name not in _IN_THE_HEADING and _cell(value) is not None:
                 lines.append(f"  {name:<11} {_cell(value)}")
         print("\n".join(map(printable, lines)))
