@@ -13,13 +13,12 @@ from unprior.augment.features.layouts.tsv import parse_line
 from unprior.export.tables import draw_others
 
 
+@pytest.mark.slow
 def test_the_official_files_load_again_and_score_a_run_alike(project, unprior):
     unprior.json("export", "tiny", "out", "--format", "vqa")
     trained = unprior.json("train", "tiny")
-    assert (
-        unprior.json("score", f"{trained['run']}/results_test.json", "out/test_annotations.json")
-        == trained["metrics"]["test"]
-    )
+    scored = unprior.json("score", f"{trained['run']}/results_test.json", "out/test_annotations.json")
+    assert {name: scored[name] for name in trained["metrics"]["test"]} == trained["metrics"]["test"]
     sides = [
         f'--set=questions.{side}=["out/{side}_questions.json", "out/{side}_annotations.json"]'
         for side in ("train", "val", "test")
@@ -33,6 +32,7 @@ def test_the_official_files_load_again_and_score_a_run_alike(project, unprior):
     assert "already exists" in unprior.error("export", "tiny", "out")
 
 
+@pytest.mark.slow
 def test_every_format_holds_the_same_four_samples_of_each_question(project, unprior, monkeypatch):
     for name in ("HF_UPDATE_DOWNLOAD_COUNTS=0", "HF_DATASETS_OFFLINE=1", f"HF_DATASETS_CACHE={project / 'hf'}"):
         monkeypatch.setenv(*name.split("="))

@@ -20,6 +20,7 @@ def flip(path, place, bit=0):
     path.write_bytes(content)
 
 
+@pytest.mark.slow
 def test_a_flip_in_any_file_changes_nothing_or_is_named_with_verify(unprior, capsys):
     unprior.json("train", "--out", "run")
     readers = {
@@ -54,6 +55,7 @@ def test_a_flip_in_any_file_changes_nothing_or_is_named_with_verify(unprior, cap
     assert tried > 70
 
 
+@pytest.mark.slow
 def test_a_flip_in_a_name_or_a_key_gives_no_traceback(unprior, capsys):
     chance, statuses = random.Random(0), set()
     for path in [*Path("artifacts/datasets").glob("*"), *sorted(Path("artifacts/keys").rglob("*.json"))] * 4:

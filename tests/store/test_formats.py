@@ -9,6 +9,7 @@ import pytest
 from unprior.userio.files import FORMAT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(1, FORMAT))
 def test_a_stored_dataset_and_run_open_whole(unprior, empty_folder, number):
     with zipfile.ZipFile(Path(__file__).with_name("stored") / f"format-{number}.zip") as archive:

@@ -6,11 +6,9 @@ import pytest
 
 from unprior.store.store import Store
 
-pytestmark = pytest.mark.usefixtures("project")
-
 
 @pytest.mark.parametrize("repair", [("augment", "tiny.toml"), ("pull", "tiny", "copy")])
-def test_verify_names_each_fault_and_the_versions_count_as_absent_until_repaired(unprior, repair):
+def test_verify_names_each_fault_and_the_versions_count_as_absent_until_repaired(project, unprior, repair):
     shutil.copytree("artifacts", "copy")
     assert "All 8 artifacts are whole" in unprior.text("verify")
     flipped = next(Path("artifacts/features").glob("*/features.h5"))
@@ -27,7 +25,7 @@ def test_verify_names_each_fault_and_the_versions_count_as_absent_until_repaired
     assert Store().dataset().differences(Store("copy").dataset()) == []
 
 
-def test_augment_rewrites_a_damaged_dataset_file_or_key(unprior):
+def test_augment_rewrites_a_damaged_dataset_file_or_key(project, unprior):
     for path in (Path("artifacts/datasets/tiny.json"), next(Path("artifacts/keys/split").rglob("*.json"))):
         path.write_text("")
     assert "tiny.json is damaged" in unprior.ending(1, "verify")
@@ -35,14 +33,14 @@ def test_augment_rewrites_a_damaged_dataset_file_or_key(unprior):
     assert unprior.built("tiny.toml") == {"split"}
 
 
-def test_gc_keeps_what_a_dataset_an_earlier_state_or_a_run_uses(unprior):
+def test_gc_keeps_what_a_dataset_an_earlier_state_or_a_run_uses(count_project, unprior):
     def unused(*arguments):
         return [one["path"] for one in unprior.json("gc", *arguments)["unused"]]
 
-    unprior.json("augment", "tiny.toml", "--name", "brief", "--set", "paraphrases.min_similarity=0.99")
-    expected = [f"paraphrases/{Store().dataset().stages['paraphrases'].version}"]
+    unprior.json("augment", "counts.toml", "--name", "brief", "--set", "split.val=0.3")
+    expected = [f"split/{Store().dataset().stages['split'].version}"]
     unprior.json("train", "--out", "far/run")
-    unprior.json("augment", "tiny.toml", "--name", "brief")
+    unprior.json("augment", "counts.toml", "--name", "brief")
     assert unused() == []
     shutil.rmtree("artifacts/datasets/history")
     assert unused() == []
@@ -54,4 +52,4 @@ def test_gc_keeps_what_a_dataset_an_earlier_state_or_a_run_uses(unprior):
         assert "Another command" in unprior.error("gc", "--delete")
     assert Path("artifacts", expected[0]).exists()
     assert (unused("--delete"), unused()) == (expected, [])
-    assert (unprior.json("verify"), stranger.exists()) == ({"artifacts": 8, "faults": []}, True)
+    assert (unprior.json("verify"), stranger.exists()) == ({"artifacts": len(Store().dataset().stages), "faults": []}, True)

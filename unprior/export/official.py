@@ -11,7 +11,6 @@ from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.images import as_written
 
-
 _WITH_THE_QUESTIONS = ("image", "issimple", "options", "hint", "source", "parent", "hidden")
 _Files = dict[str, tuple[str, SplitTable]]
 """By the end of its name, the key of a file's list of records, and their columns."""
