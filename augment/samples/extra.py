@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from unprior.augment.questions.stage import CountQuestionsStage, QuestionsStage
-from unprior.augment.samples.held_out import store_samples
+from unprior.augment.samples.held_out import picture_stages, store_samples
 from unprior.augment.samples.table import derived_ids
 from unprior.augment.stage import Inputs, Stage
 from unprior.store import stage_names
@@ -27,9 +27,7 @@ class ExtraStage(Stage):
 
     def configure(self, table: Table) -> None:
         super().configure(table)
-        self.inputs = (stage_names.QUESTIONS, stage_names.SPLIT)
-        if self.recipe.has_features:  # they know which names, and which copies, are one picture
-            self.inputs += (stage_names.FEATURES,)
+        self.inputs = (stage_names.QUESTIONS, stage_names.SPLIT, *picture_stages(self.recipe))
         kind = CountQuestionsStage if self.recipe.task == "count" else QuestionsStage
         self._reader = kind(self.recipe, self.sources, self.store)
         given = self._reader.settings

@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from unprior.augment.recipe import Recipe
+from unprior.store import stage_names
 from unprior.store.artifacts import Statistics
 from unprior.store.corpus import Corpus
+from unprior.store.features import UNLISTED
 from unprior.store.images import match_images
 from unprior.store.overlap import plain_text
+from unprior.store.photos import PhotoList
 from unprior.store.questions import Questions
 from unprior.store.samples import AddedSamples
 from unprior.userio.errors import UserError
@@ -19,19 +23,33 @@ _MOST_SHARED = 0.05
 """A side is split by image if train has at most this share of its images. Published splits have a few strays."""
 
 
-def _pictures(questions: Questions, image_rows: np.ndarray, corpus: Corpus) -> list[str]:
-    """Name each question's picture in one way, however its file spells it; copies of one photo get the same name."""
+def picture_stages(recipe: Recipe) -> list[str]:
+    """Name the stages that tell which names, and which copies, are one picture. A stage of samples reads them."""
+    stages = [stage_names.FEATURES] if recipe.has_features else []
+    return [*stages, stage_names.PHOTOS] if recipe.table(stage_names.FEATURES).get("photos") else stages
+
+
+def _image_ids(questions: Questions, image_rows: np.ndarray, corpus: Corpus) -> list[str]:
+    """Spell each question's image as the features or the dataset's questions do, however its own file spells it."""
     if corpus.features:
-        known, checksums = list(corpus.features.ids), corpus.features.checksums()
+        known = list(corpus.features.ids)
+    elif questions is corpus.questions:
+        return list(questions.image_id.tolist())
     else:
         is_bare = dict(zip(corpus.questions.image_id.tolist(), corpus.questions.image_is_bare.tolist(), strict=True))
-        known, checksums = list(is_bare), {}
-        if questions is corpus.questions:
-            return list(questions.image_id.tolist())
+        known = list(is_bare)
         image_rows = match_images(questions, known, bare=sum(is_bare.values()))
-    known.append("")  # for the row -1
-    ids = (known[row] or written for row, written in zip(image_rows.tolist(), questions.image_id, strict=True))
-    return [checksums.get(image, image) for image in ids]
+    known.append(UNLISTED)  # for the row -1
+    return [known[row] or written for row, written in zip(image_rows.tolist(), questions.image_id, strict=True)]
+
+
+def _pictures(questions: Questions, image_rows: np.ndarray, corpus: Corpus) -> list[str]:
+    """Name each question's picture, by its checksum where that is known, so that copies of a photo are one."""
+    ids = _image_ids(questions, image_rows, corpus)
+    if stage_names.PHOTOS not in corpus.artifacts:
+        return ids
+    checksums = PhotoList.read(corpus.artifacts[stage_names.PHOTOS]).checksums_for(questions)
+    return [checksum or image for checksum, image in zip(checksums, ids, strict=True)]
 
 
 def reasons_to_leave_out(samples: AddedSamples, image_rows: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 import json
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -11,7 +12,7 @@ import pyarrow.parquet
 import pytest
 import yaml
 from PIL import Image
-from worlds import build_vlm, write_csv
+from worlds import build_vision, build_vlm, write_csv
 
 from unprior.export.with_photos import without_placeholder
 from unprior.userio.files import new_folder
@@ -80,6 +81,37 @@ def test_preferences_reject_the_priors_answer_and_trl_takes_a_step(exported):
     options = DPOConfig("dpo", max_steps=1, max_length=None, report_to="none", use_cpu=True, bf16=False)
     result = DPOTrainer(str(build_vlm(Path("vlm"))), args=options, train_dataset=rows).train()
     assert result.training_loss == pytest.approx(0.693, abs=0.01)  # log 2, while the model is still its reference
+
+
+def test_preferences_can_reject_a_models_own_blind_answers(unprior):
+    Path("sayer.py").write_text("def blue(images, questions):\n    return ['Blue.'] * len(questions)\n")
+    export = ("export", "colours", "out", "--format=trl-preference", "--photos=photos", "--rejected=blind.csv")
+    audit = ("audit", "colours", "--model=sayer:blue", "--photos=photos", "--save=blind.csv")
+    assert "is no saved audit" in unprior.error(*export)
+    unprior.json(*audit, "--limit=4")
+    assert "--split train" in unprior.error(*export)
+    unprior.json(*audit, "--split=train")
+    reds = sum(row["answer"] == "red" for row in unprior.rows("colours", "--split=train"))
+    assert unprior.json(*export)["samples"] == {"train": reds}
+    assert {pair[1:] for pair in preferences("train")} == {("red", "blue")}
+
+
+@pytest.mark.slow
+def test_the_photos_of_a_dataset_are_found_again_and_a_copy_of_a_test_photo_adds_no_sample(unprior):
+    write_csv("train.csv", [(f"{number}.png", "What?", "red") for number in range(3)])
+    write_csv("test.csv", [("3.png", "What?", "red")])
+    write_csv("extra.csv", [("copy.png", "Why?", "red"), ("4.png", "Why?", "red")])
+    Path("few").mkdir()
+    for number in range(5):
+        shutil.copy(f"photos/{number}.png", "few")
+    shutil.copy("photos/3.png", "few/copy.png")
+    Path("few.toml").write_text(
+        'extends = "vqa"\nquestions = { train = "train.csv", test = "test.csv", extra = "extra.csv" }\n'
+        f'features = {{ photos = "few", encoder = "{build_vision(Path("eyes"), "resnet")}" }}\nsplit.val = 0'
+    )
+    unprior.json("augment", "few.toml", "--stage=extra")
+    assert [row["image"] for row in unprior.rows("--added")] == ["4.png"]
+    assert unprior.json("export", "few", "out", "--format=llava")["samples"] == {"train": 4, "test": 1}
 
 
 def test_llava_has_each_image_beside_it(exported):

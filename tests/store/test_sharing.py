@@ -103,7 +103,7 @@ def test_features_that_were_left_out_come_from_ones_own_copy_in_another_layout(u
     command = unprior.error("train", "--store", "other").splitlines()[-1].replace("PATH", "npz").split()
     Path("npz").mkdir()
     for raw in map(parse_line, Path("features.tsv").read_bytes().splitlines()):
-        np.savez(f"npz/{raw.name}.npz", x=raw.features.T, bbox=raw.boxes, image_w=100, image_h=50)
+        np.savez(f"npz/{raw.id}.npz", x=raw.features.T, bbox=raw.boxes, image_w=100, image_h=50)
     unprior.json(*command[1:], "--store", "other")
     assert unprior.json("train", "counts", "--store", "other")["metrics"]["test"]
 

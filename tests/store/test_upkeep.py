@@ -52,4 +52,7 @@ def test_gc_keeps_what_a_dataset_an_earlier_state_or_a_run_uses(count_project, u
         assert "Another command" in unprior.error("gc", "--delete")
     assert Path("artifacts", expected[0]).exists()
     assert (unused("--delete"), unused()) == (expected, [])
-    assert (unprior.json("verify"), stranger.exists()) == ({"artifacts": len(Store().dataset().stages), "faults": []}, True)
+    assert (unprior.json("verify"), stranger.exists()) == (
+        {"artifacts": len(Store().dataset().stages), "faults": []},
+        True,
+    )

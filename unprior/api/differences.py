@@ -11,6 +11,7 @@ from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
 from unprior.store.features import UNLISTED, Features
 from unprior.store.overlap import moves
+from unprior.store.photos import photo_list
 from unprior.store.samples import ADDED
 from unprior.store.store import Store
 from unprior.userio.errors import examples
@@ -65,13 +66,14 @@ def _paraphrases(corpus: Corpus) -> dict[Any, Any]:
 
 
 def _photos(store: Store, dataset: Dataset, corpus: Corpus) -> Mapping[str, object]:
-    """Give each image with features, by its photo's checksum where that is kept; else those that the questions name."""
+    """Give each photo's checksum. Where those are not kept, give the images with features, or those that are named."""
+    photos = photo_list(store, dataset.stages)
+    if photos.ids:
+        return dict(zip(photos.ids, photos.checksums, strict=True))
     record = dataset.stages.get(stage_names.FEATURES)
     if record is None or not store.has(record):
         return dict.fromkeys(corpus.questions.image_id.tolist())
-    features = Features(store.open(record))
-    checksums = features.checksums()
-    return {image: checksums.get(image) for image in features.ids if image != UNLISTED}
+    return dict.fromkeys(image for image in Features(store.open(record)).ids if image != UNLISTED)
 
 
 def _settings(dataset: Dataset, other: Dataset) -> Table:

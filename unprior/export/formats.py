@@ -73,11 +73,14 @@ def export(
         if not splits:
             raise UserError(f"The {wanted[0]} split has no questions. Choose another with --split.")
         if kind in WITH_PHOTOS:
+            from unprior.augment.features.pixels import photos_of
             from unprior.export.with_photos import PhotoSamples
-            from unprior.output.drawing import PhotoIndex
 
+            index = photos_of(store, dataset.stages, photos)
+            if index is None:
+                raise UserError(f"The {kind} format holds the photos. Name their folder with --photos.")
             rows = np.concatenate([split_rows(corpus, name) for name in splits])
-            members = PhotoIndex(photos, store.cache).of(corpus.questions.take(rows))
+            members = index.of(corpus.questions.take(rows))
             return dict(write(work, PhotoSamples(dataset, corpus, members, out.absolute(), rejected), splits))
         write(work, dataset, corpus, splits)
     return {name: len(columns["question_id"]) for name, columns in splits.items()}

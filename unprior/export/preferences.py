@@ -12,6 +12,7 @@ from unprior.export.with_photos import PhotoSamples, reply, without_placeholder
 from unprior.store.corpus import Corpus
 from unprior.store.questions import LABELS, Questions
 from unprior.userio.errors import UserError
+from unprior.userio.progress import say
 
 Guesser = Callable[[Questions], list[str]]
 """Gives each question's reply, or an empty text."""
@@ -46,8 +47,20 @@ def _training_prior(corpus: Corpus) -> Guesser:
     return guess
 
 
-def _saved_audit(path: Path, corpus: Corpus) -> Guesser:
-    raise NotImplementedError
+def _saved_audit(path: Path, corpus: Corpus, split: str) -> Guesser:
+    """Guess what a model replied without the image. Its audit must have asked some questions of `split`."""
+    from unprior.auditing.probes import BLIND
+    from unprior.auditing.replies import is_saved_audit, read_replies
+
+    advice = f"Make one with: unprior audit DATASET --model MODEL --split {split} --save blind.csv"
+    if not is_saved_audit(path):
+        raise UserError(f"{path} is no saved audit. {advice}")
+    replies, ids = read_replies(path, BLIND, corpus.questions), corpus.questions.question_id[corpus.rows(split)]
+    covered = len(replies.keys() & ids.tolist())
+    if not covered:
+        raise UserError(f"{path} has no blind reply to a question of {split}. {advice}")
+    say(f"{path} has blind replies to {covered:,} of the {len(ids):,} questions of {split}.")
+    return lambda questions: [replies.get(number, "") for number in questions.question_id.tolist()]
 
 
 def _spelt_like(guess: str, answer: str) -> str:
@@ -59,7 +72,9 @@ def _spelt_like(guess: str, answer: str) -> str:
 def write(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> dict[str, int]:
     """Write the pairs. A question whose guess scores anything has nothing to reject, and is left out."""
     corpus, task = source.corpus, source.dataset.task
-    guess = _saved_audit(source.rejected, corpus) if source.rejected else _training_prior(corpus)
+    guess = (
+        _saved_audit(source.rejected, corpus, split=next(iter(splits))) if source.rejected else _training_prior(corpus)
+    )
 
     def replies_of(split: str, table: SplitTable) -> Replies:
         questions = corpus.questions.take(split_rows(corpus, split))
