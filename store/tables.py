@@ -13,7 +13,7 @@ _CELLS_IN_A_CHUNK = 1 << 20
 
 
 def texts(values: Sequence[Any]) -> np.ndarray:
-    """A column of text, as an array of Python strings."""
+    """Make a column of text: an array of Python strings."""
     return np.array(values, dtype=object)
 
 
@@ -38,7 +38,7 @@ def write_table(folder: Path, columns: Mapping[str, np.ndarray]) -> None:
 
 
 def read_table(folder: Path, *names: str) -> dict[str, np.ndarray]:
-    """The named columns, or all of them."""
+    """Read the named columns, or all of them."""
     import zarr
 
     group = zarr.open_group(folder / TABLE, mode="r", zarr_format=3)  # format 2 has a codec that unpickles

@@ -16,6 +16,7 @@ from unprior.userio import limits
 from unprior.userio.errors import UserError
 
 _CHUNK = 1 << 20
+_ENCRYPTED = 1
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,28 @@ class Member:
                 pieces.append(memoryview(chunk)[start:])
                 if sum(map(len, pieces)) > longest:
                     raise limits.too_large(f"{self}, line {number}", "the line", longest)
-            if last := b"".join(pieces):
-                yield last
+            if any(pieces):
+                yield b"".join(pieces)
+
+    def _measure(self, limit: int, longest_line: int | None) -> int:
+        """Count the content's bytes, until they pass `limit`, and refuse a line that is too long."""
+        size, line, number = 0, 0, 1
+        with self.open() as stream:
+            while size <= limit and (chunk := stream.read(_CHUNK)):
+                size += len(chunk)
+                if longest_line:
+                    end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+                    line = len(chunk) - end if end >= 0 else line + len(chunk)
+                    number += chunk.count(b"\n")
+                    if line > longest_line:
+                        raise limits.too_large(f"{self}, line {number}", "the line", longest_line)
+        return size
 
     def read(self, limit: int = limits.WHOLE_FILE_BYTES, longest_line: int | None = None) -> bytes:
-        """The whole content. It is measured first, a piece at a time, so that a refusal takes little memory."""
+        """Read the whole content. It is measured first, a piece at a time, so that a refusal takes little memory."""
         size = self.size()
         if size <= limit and (longest_line or self.path.suffix.lower() == ".gz"):
-            size, line, number = 0, 0, 1
-            with self.open() as stream:
-                while size <= limit and (chunk := stream.read(_CHUNK)):
-                    size += len(chunk)
-                    if longest_line:
-                        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-                        line, number = len(chunk) - end if end >= 0 else line + len(chunk), number + chunk.count(b"\n")
-                        if line > longest_line:
-                            raise limits.too_large(f"{self}, line {number}", "the line", longest_line)
+            size = self._measure(limit, longest_line)
         if size > limit:
             raise limits.too_large(self, "the unpacked size", limit)
         with self.open() as stream:
@@ -82,10 +89,12 @@ class Member:
 
     def text(self, longest_line: int | None = None) -> str:
         encoding = self.encoding or "utf-8"
-        advice = "Save it as UTF-8" + (
-            ', or name its encoding: { path = "...", encoding = "cp1252" } in a recipe, or --encoding. '
-            'Excel\'s "CSV" is cp1252 in Western languages, and its "Unicode text" is utf-16'
-        ) * bool(self.encoding)
+        advice = "Save it as UTF-8"
+        if self.encoding:
+            advice += (
+                ', or name its encoding: { path = "...", encoding = "cp1252" } in a recipe, or --encoding. '
+                'Excel\'s "CSV" is cp1252 in Western languages, and its "Unicode text" is utf-16'
+            )
         try:
             text = self.read(longest_line=longest_line).decode(encoding).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
         except LookupError:
@@ -98,7 +107,7 @@ class Member:
         return text
 
     def size(self) -> int:
-        """The content's length in bytes; for gzip, which does not record it, the file's."""
+        """Give the content's length in bytes; for gzip, which does not record it, the file's."""
         return _archive(self.path).getinfo(self.inner).file_size if self.inner else self.path.stat().st_size
 
 
@@ -108,7 +117,7 @@ def _opened(path: Path, *_stamp: int) -> zipfile.ZipFile:
 
 
 def _archive(path: Path) -> zipfile.ZipFile:
-    """A zip, kept open: listing a large one takes longer than reading a photo from it."""
+    """Open a zip, and keep it open: listing a large one takes longer than reading a photo from it."""
     status = path.stat()
     with _readable(path):
         return _opened(path.absolute(), status.st_ino, status.st_size, status.st_ctime_ns, os.getpid())
@@ -123,11 +132,11 @@ def _readable(what: object) -> Iterator[None]:
 
 
 def names_in(path: Path) -> list[str]:
-    """The names of a zip's files, or any other file's own name."""
+    """List the names of a zip's files, or any other file's own name."""
     if path.suffix.lower() != ".zip":
         return [path.name]
     entries = [entry for entry in _archive(path).infolist() if not is_hidden(entry.filename)]
-    if any(entry.flag_bits & 1 for entry in entries):
+    if any(entry.flag_bits & _ENCRYPTED for entry in entries):
         raise UserError(f"{path} is locked with a password. Unpack it first.")
     return sorted(entry.filename for entry in entries)
 
@@ -138,11 +147,12 @@ def is_hidden(name: str) -> bool:
 
 
 def members(path: Path, pattern: str) -> list[Member]:
-    """The file itself or, for a zip, the files in it whose names match the regular expression `pattern`."""
+    """List the file itself or, for a zip, the files in it whose names match the regular expression `pattern`."""
     if not path.is_file():
         raise UserError(f"{path} is a folder, not a file." if path.is_dir() else f"{path} does not exist.")
     if path.suffix.lower() != ".zip":
         return [Member(path)]
-    if wanted := [Member(path, name) for name in names_in(path) if re.search(pattern, name, re.IGNORECASE)]:
+    wanted = [Member(path, name) for name in names_in(path) if re.search(pattern, name, re.IGNORECASE)]
+    if wanted:
         return wanted
     raise UserError(f"{path} holds no file of the expected kind (a name that matches {pattern}).")

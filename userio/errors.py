@@ -16,14 +16,15 @@ class Damaged(UserError):
 
 
 def examples(values: Collection[object], limit: int = 5) -> str:
-    """The first few values, for a message."""
+    """List the first few values, for a message."""
     shown = ", ".join(str(value) for value, _ in zip(values, range(limit), strict=False))
     return shown + (", ..." if len(values) > limit else "")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest known word, or all of them if none is near."""
+    """Name, in a sentence, the nearest known word, or all of them if none is near."""
     choices = sorted(known)
-    if nearest := get_close_matches(word, choices, n=1):
+    nearest = get_close_matches(word, choices, n=1)
+    if nearest:
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else ""

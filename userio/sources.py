@@ -17,7 +17,7 @@ _LARGE = 1 << 30
 
 
 def files_under(folder: Path) -> list[str]:
-    """The sorted relative paths of a folder's files, at any depth, without hidden ones."""
+    """List the sorted relative paths of a folder's files, at any depth, without hidden ones."""
     names = []
     for parent, _, files in os.walk(folder, followlinks=True):
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
@@ -28,7 +28,7 @@ def files_under(folder: Path) -> list[str]:
 def folder_checksum(
     folder: Path, wanted: Callable[[str], bool] = lambda _: True, of_file: Callable[[Path], str] = checksum
 ) -> str:
-    """A hash of the names and contents of a folder's `wanted` files."""
+    """Hash the names and contents of a folder's `wanted` files."""
     return digest([(name, of_file(folder / name)) for name in files_under(folder) if wanted(name)])
 
 
@@ -43,11 +43,12 @@ class SourceChecksums:
             self._known = read_json(self._path, _Known)
 
     def of(self, path: Path, wanted: Callable[[str], bool] = lambda _: True) -> str:
-        """The checksum of a file, or of a folder's `wanted` files."""
+        """Give the checksum of a file, or of a folder's `wanted` files."""
         return folder_checksum(path, wanted, self._file) if path.is_dir() else self._file(path)
 
     def _file(self, file: Path) -> str:
-        status = os.stat(path := os.path.abspath(file))
+        path = os.path.abspath(file)
+        status = os.stat(path)
         stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if path not in self._known or self._known[path][:3] != stamp:
             if status.st_size > _LARGE:

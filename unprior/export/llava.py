@@ -1,7 +1,7 @@
 """LLaVA's conversations: a JSON list for each split, and a folder of images."""
 
 from collections.abc import Mapping
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 
 import msgspec
@@ -20,7 +20,7 @@ def write(out: Path, source: PhotoSamples, splits: Mapping[str, SplitTable]) -> 
         for sample in source.samples(split, table, positives=True):
             name = str(table["question_id"][sample.row])
             if sample.kind.startswith("positive"):
-                name = next(free for number in count(1) if (free := f"{name}-{number}") not in taken)
+                name = next(filterfalse(taken.__contains__, (f"{name}-{number}" for number in count(1))))
                 taken.add(name)
             turns = [{"from": "human", "value": f"<image>\n{sample.prompt}"}]
             if "answer" in table:
