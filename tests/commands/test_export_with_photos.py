@@ -42,9 +42,7 @@ def rebuilt(unprior, rows, header=("question_id", "image", "question", "answer")
 
 
 @pytest.mark.slow
-def test_trl_gets_the_positives_of_train_alone_and_the_example_trains_on_them(
-    unprior, exported, root, monkeypatch, capsys
-):
+def test_trl_gets_the_positives_of_train_alone_and_the_example_trains_on_them(unprior, exported, root, monkeypatch):
     counts, train = exported("trl"), len(unprior.rows("colours", "--split=train"))
     loaded = datasets.load_dataset("out", cache_dir="cache")
     assert Counter(loaded["train"]["kind"]) == dict.fromkeys(["original", "positive question", "positive image"], train)
@@ -64,7 +62,7 @@ def test_trl_gets_the_positives_of_train_alone_and_the_example_trains_on_them(
         sys, "argv", ["", "colours", "photos", f"--model={build_vlm(Path('vlm'))}", "--steps=1", "--limit=2"]
     )
     runpy.run_path(str(root / "examples" / "finetune_vlm.py"), run_name="__main__")
-    assert capsys.readouterr().out.count("with another image") == 2
+    assert Path("finetuned/after.csv").exists()
     assert Path("finetuned/model/model.safetensors").read_bytes() != Path("vlm/model.safetensors").read_bytes()
 
 

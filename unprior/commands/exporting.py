@@ -18,7 +18,7 @@ def export(
     format: Literal["vqa", "hdf5", "datasets", "trl", "trl-preference", "llava", "lmms-eval"] = "vqa",
     photos: PhotosOption = None,
     split: Split | None = None,
-    added: bool = True,
+    no_added: bool = False,
     rejected: Path | None = None,
     negatives: bool = False,
     seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
@@ -37,8 +37,8 @@ def export(
         Official-layout JSON, one HDF5 file, or a Hugging Face dataset; or another tool's format, with the photos.
     split
         Only this one. For lmms-eval it is test by default.
-    added
-        Put the dataset's added samples into train.
+    no_added
+        Leave the dataset's added samples out of train.
     rejected
         For trl-preference: a table from audit --save, whose blind answers are rejected in place of the prior's.
     negatives
@@ -57,7 +57,7 @@ def export(
         negatives_seed=seed if negatives else None,
         photos=photos or (),
         split=split,
-        added=added,
+        added=not no_added,
         rejected=rejected,
     )
     if json:
