@@ -1,5 +1,7 @@
 """Splits that were drawn another way than the recipe's: those of formats 1 and 2, whose default draws differ."""
 
+from collections.abc import Iterator, Sequence
+
 import msgspec
 
 from unprior.augment.splits.assignment import SplitSettings, ranked_cuts
@@ -23,14 +25,20 @@ def _differ_only_in_draw(first: Table, second: Table) -> bool:
     return len(set(map(digest, rests))) == 1
 
 
-def is_earlier_default(record: Record, wanted: Origin) -> bool:
-    """Tell whether an earlier release made `record` from the same questions and a recipe that names no draw."""
-    made = record.origin
-    return (
-        _DEFAULT_DRAW_OF_FORMAT.get(record.format) == _draw(made.settings)
-        and made.inputs[QUESTIONS] == wanted.inputs[QUESTIONS]
-        and _differ_only_in_draw(made.settings, wanted.settings)
-    )
+def earlier_splits(wanted: Origin, named: Record | None, stored: Sequence[Record]) -> Iterator[Record]:
+    """Yield what an earlier release gave for the same questions and a recipe that names no draw.
+
+    That is the split that the dataset names, however it was drawn, or any that was drawn by its format's default.
+    """
+    candidates = [
+        record for record in stored if _DEFAULT_DRAW_OF_FORMAT.get(record.format) == _draw(record.origin.settings)
+    ]
+    if named and named.format in _DEFAULT_DRAW_OF_FORMAT:
+        candidates.append(named)
+    for record in reversed(candidates):
+        made = record.origin
+        if made.inputs[QUESTIONS] == wanted.inputs[QUESTIONS] and _differ_only_in_draw(made.settings, wanted.settings):
+            yield record
 
 
 def advice_to_keep(before: Table, now: Table, corpus: Corpus) -> str:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from unprior.augment.splits.assignment import CountSplitSettings, SplitSettings, build_split
-from unprior.augment.splits.earlier import is_earlier_default
+from unprior.augment.splits.earlier import earlier_splits
 from unprior.augment.splits.official import check_list, check_questions
 from unprior.augment.stage import Inputs, Stage
 from unprior.readers.ids import read_ids
@@ -56,8 +56,7 @@ class SplitStage(Stage):
         record = super().find(origin, prefer)
         if record or self._names_a_draw:
             return record
-        candidates = filter(None, [prefer, *reversed(self.store.records(self.name))])
-        return next((old for old in candidates if is_earlier_default(old, origin) and self.store.has(old)), None)
+        return next(filter(self.store.has, earlier_splits(origin, prefer, self.store.records(self.name))), None)
 
     def _dropped(self, questions: Questions) -> np.ndarray:
         def listed(name: str) -> np.ndarray:
