@@ -1,15 +1,16 @@
 """`unprior demo`: generate data, take it through the real stages, and compare methods on it."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unprior.auditing.subjects import audit
 from unprior.demo import count, vqa
 from unprior.eval.summary import FLOORS
 from unprior.flows.augment import augment
 from unprior.flows.recipe import load_recipe
-from unprior.output.scores import print_metrics
+from unprior.output.printing import print_table
 from unprior.report.page import write_report
 from unprior.store.datasets import Dataset
 from unprior.store.runs import RUNS
@@ -37,7 +38,7 @@ DEMOS = {
             "sweep methods --seeds 1",
             "train demo --set train.losses.neg.weight=0",
             "augment demo --set paraphrases.min_similarity=0.9",
-            "eval",
+            "audit {run}",
         ),
     ),
     "count": Demo(
@@ -45,7 +46,7 @@ DEMOS = {
         count.write_data,
         (("q+i", "plain"), ("rcn", "plain"), ("scn", "plain")),
         (
-            "eval",
+            "audit {run}",
             'ask {run} test-0000 "How many stars are there?"',
             "train demo-count --model scn --set train.entropy=false",
             "train demo-count --model counter",
@@ -55,13 +56,13 @@ DEMOS = {
 }
 
 
-def _train_all(store: Store, dataset: Dataset, demo: Demo) -> list[dict[str, Any]]:
-    runs = []
-    for model, method in demo.trainings:
-        table = {"model": model, "method": method}
-        folder, metrics = train(store, dataset, table)
-        runs.append(table | {"run": str(folder), "metrics": metrics})
-    return runs
+_PRIOR_IN_WORDS = {"leans": "leans on the prior", "inverted": "has turned the prior round"}
+
+
+def _train_and_audit(store: Store, dataset: Dataset, model: str, method: str) -> dict[str, Any]:
+    table = {"model": model, "method": method}
+    folder, metrics = train(store, dataset, table)
+    return table | {"run": str(folder), "metrics": metrics, "audit": audit(folder, store=store.root)}
 
 
 @briefly()
@@ -72,23 +73,40 @@ def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str
     demo.write_data(recipe.data)
     report = augment(recipe, store)
     dataset = store.dataset(recipe.name)
-    runs = _train_all(store, dataset, demo)
+    runs = [_train_and_audit(store, dataset, model, method) for model, method in demo.trainings]
+    shortcuts = audit(dataset=dataset.ref, store=store.root)
     page, folders = RUNS / recipe.name / "report.html", [Path(run["run"]) for run in runs]
     write_report(store, [dataset], folders, page, [recipe.data / "scenes.zip"])
-    return {"task": task, "augment": report, "runs": runs, "report": str(page)}
+    return {"task": task, "augment": report, "audit": shortcuts, "runs": runs, "report": str(page)}
+
+
+def _finding(audited: Mapping[str, Any]) -> str:
+    looking = {True: "looks", False: "does not look"}.get(audited["looks"])
+    return "; ".join(filter(None, [looking, _PRIOR_IN_WORDS.get(audited["prior"])])) or "unclear"
+
+
+def _print_results(runs: Sequence[Mapping[str, Any]]) -> None:
+    metrics = runs[0]["metrics"]
+    rows = [
+        (label, metrics[key]["accuracy"], None, None, "no model") for key, label in FLOORS.items() if metrics.get(key)
+    ]
+    for run in runs:
+        audited, accuracy = run["audit"], run["metrics"]["test"]["accuracy"]
+        rows.append(
+            (f"{run['model']}, {run['method']}", accuracy, audited["swapped"], audited["follows"], _finding(audited))
+        )
+    print_table(("", "accuracy", "with another image", "gives the prior", "audit"), rows)
 
 
 def print_demo(result: dict[str, Any], store: Path | None) -> None:
     report, samples = result["augment"], result["augment"].samples
     made = f", and {samples.generated:,} generated samples" if samples.generated else ""
     print(f"\nDataset {report.dataset}: {samples.train:,} train, {samples.val:,} val, {samples.test:,} test{made}.")
-    print("\nAccuracy on the test split, whose priors differ from train's (drawn scenes, one seed):")
-    rows = {f"{run['model']}, {run['method']}": run["metrics"]["test"] for run in result["runs"]}
-    print_metrics({label: result["runs"][0]["metrics"].get(key) for key, label in FLOORS.items()} | rows)
-    print(f"\nOpen {result['report']} to see the samples, the curves and what each model looks at.")
+    print("The prior is a question's usual answer in train. In test, other answers are usual, so a model must look.")
+    print("\nPercent of the test questions (drawn scenes, one seed):")
+    _print_results(result["runs"])
+    print(f"\nOpen {result['report']} for the shortcuts, the audits, and what each model looks at.")
     print("\nNext, try (in a clone, after `source .venv/bin/activate`):")
+    store_option = f" --store {shlex.quote(str(store))}" if store else ""
     for command in DEMOS[result["task"]].next_commands:
-        print(
-            f"  unprior {command.format(run=shlex.quote(result['runs'][-1]['run']))}"
-            + (f" --store {shlex.quote(str(store))}" if store else "")
-        )
+        print(f"  unprior {command.format(run=shlex.quote(result['runs'][-1]['run']))}{store_option}")
