@@ -78,7 +78,7 @@ def judged_in(run: Run, corpus: Corpus, rows: np.ndarray, label: str) -> tuple[l
         for start in range(0, len(rows), BATCH):
             part = np.arange(start, min(start + BATCH, len(rows)))
             images = [run.image(row) for row in corpus.image_rows[rows[part]]]
-            options = [questions.options_of(row) for row in part]
+            options = [questions.options_of(row) for row in part.tolist()]
             batch_columns = {name: Column(column.kind, column.values[part]) for name, column in columns.items()}
             answers += judged(run, images, questions.question[part].tolist(), options, batch_columns)
             advance(len(part))

@@ -30,7 +30,10 @@ ForTexts = Callable[[Sequence[str]], Mapping[str, np.ndarray]]
 """Gives any texts the columns of one stage."""
 
 _FOR_IMAGES = "unprior.augment.features.applying:NewImages"
-_FOR_TEXTS = {stage_names.SENTENCES: "unprior.augment.text.sentences:open_for_new_texts"}
+_FOR_TEXTS = {
+    stage_names.SENTENCES: "unprior.augment.text.sentences:open_for_new_texts",
+    stage_names.NOUNS: "unprior.augment.features.nouns:open_for_new_texts",
+}
 _FOR_WORDS = "unprior.augment.text.vectors:open_for_new_words"
 
 
@@ -71,7 +74,7 @@ class NewInput:
     @cached_property
     def images(self) -> "NewImages":
         """It gives photos and boxes their regions, as the store would hold them."""
-        return self._opened(_FOR_IMAGES, stage_names.FEATURES)  # type: ignore[no-any-return]
+        return self._opened(_FOR_IMAGES, stage_names.FEATURES)
 
     @cached_property
     def _for_texts(self) -> dict[str, ForTexts]:
@@ -81,7 +84,7 @@ class NewInput:
         if stage == stage_names.QUESTIONS:
             return lambda texts: {"question": text_array(texts)}
         if stage in _FOR_TEXTS and "source code" not in self._record.stages[stage].origin.settings:
-            return self._opened(_FOR_TEXTS[stage], stage)  # type: ignore[no-any-return]
+            return self._opened(_FOR_TEXTS[stage], stage)
         if self._recipe is None:
             raise NeedsRecipe(f"The model reads the stage {stage}. Name the recipe that defines it, with --recipe.")
         from unprior.answering.user_stages import open_user_stage
@@ -116,4 +119,4 @@ class NewInput:
 
     @cached_property
     def _for_words(self) -> Callable[[Sequence[str]], np.ndarray] | None:
-        return self._opened(_FOR_WORDS, stage_names.VECTORS)  # type: ignore[no-any-return]
+        return self._opened(_FOR_WORDS, stage_names.VECTORS)

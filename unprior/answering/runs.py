@@ -79,13 +79,13 @@ class Run:
     def _regions(self, image: Picture, boxes: Sequence[Path]) -> Regions:
         if not self.reads_images:
             return NO_REGIONS
-        is_named = isinstance(image, str | int | np.integer | Path)
-        if not (is_named or hasattr(image, "getexif")):
+        photo = Path(str(image)) if isinstance(image, str | int | np.integer | Path) else image
+        if not (isinstance(photo, Path) or hasattr(photo, "getexif")):
             raise UserError(f"The image is a {type(image).__name__}. Give a photo's path, a PIL image or an image id.")
-        if boxes or not is_named or Path(str(image)).is_file():
+        if boxes or not isinstance(photo, Path) or photo.is_file():
             from unprior.answering.pictures import regions_of_one
 
-            return regions_of_one(self.new_input.images, Path(str(image)) if is_named else image, boxes)
+            return regions_of_one(self.new_input.images, photo, boxes)
         row = find_image(str(image), self.features.ids, self.features.bare)
         if row < 0:
             problem = "is no file, and no image" if is_photo(str(image)) else "is no image"

@@ -76,11 +76,11 @@ def _draw(out: Path, run: "Run", answer: "Answer", photo: str, folders: list[Pat
     from unprior.augment.features.pixels import photos_of
     from unprior.output.drawing import draw
 
+    picture = None
     if Path(photo).is_file():
         picture = open_photo(Member(Path(photo)))
-    else:
-        photos = photos_of(run.store, run.record.stages, folders)
-        picture = photos.get(photo) if photos else None
+    elif photos := photos_of(run.store, run.record.stages, folders):
+        picture = photos.get(photo)
     draw(out, picture, answer.size if all(answer.size) else (1, 1), answer.boxes, answer.scores, answer.counted)
     say(f"Wrote {out}.")
 
