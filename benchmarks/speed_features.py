@@ -56,8 +56,9 @@ def _imported(source: Path, store: Path) -> tuple[float, float]:
 
 
 def measure_import(data: Path, work: Path) -> Iterator[Row]:
-    write_tsv(large := work / "large.tsv", IMAGES)
-    write_tsv(small := work / "small.tsv", IMAGES // 4)
+    large, small = work / "large.tsv", work / "small.tsv"
+    write_tsv(large, IMAGES)
+    write_tsv(small, IMAGES // 4)
     ours, peak = in_new_process(_imported, large, work / "store")
     _, small_peak = in_new_process(_imported, small, work / "store")
     theirs, _ = timed(row_by_row, large, work / "plain.h5")
@@ -68,7 +69,8 @@ def measure_import(data: Path, work: Path) -> Iterator[Row]:
 def _private_after_an_epoch(artifact: Artifact) -> float:
     from unprior.train.gathering import ImageSource
 
-    source = ImageSource(features := Features(artifact))
+    features = Features(artifact)
+    source = ImageSource(features)
     for rows in np.array_split(np.random.default_rng(0).permutation(len(features.ids)), len(features.ids) // 256):
         source.gather(rows)
     return memory("RssAnon")
@@ -80,15 +82,16 @@ def measure_gathering(data: Path, work: Path) -> Iterator[Row]:
     small, large = write_images(work / "small", 2048), write_images(work / "large", 16_384)
     mapped = Features(large)
     in_ram = copy.copy(mapped)
-    in_ram.features, in_ram.boxes = mapped.features.copy(), mapped.boxes.copy()
+    in_ram.features = in_ram.stored = mapped.stored.copy()
+    in_ram.boxes = mapped.boxes.copy()
     batches = np.random.default_rng(0).integers(len(mapped.ids), size=(40, 256))
 
     def gather_all(source: ImageSource) -> None:
         for rows in batches:
             source.gather(rows)
 
-    times = fastest(*(partial(gather_all, ImageSource(one)) for one in (in_ram, mapped)), repeats=3)
-    each = [f"{1000 * one / len(batches):.1f} ms" for one in times]
+    times = fastest(*(partial(gather_all, ImageSource(features)) for features in (in_ram, mapped)), repeats=3)
+    each = [f"{1000 * seconds / len(batches):.1f} ms" for seconds in times]
     yield Row("gathering 256 images", *each, f"{times[1] / times[0]:.2f}× the time")
-    private = [in_new_process(_private_after_an_epoch, one) for one in (small, large)]
+    private = [in_new_process(_private_after_an_epoch, artifact) for artifact in (small, large)]
     yield Row("… private memory", f"{private[0]:.2f} GB at 0.3 GB", f"{private[1]:.2f} GB at 2.4 GB", "")

@@ -105,7 +105,7 @@ def write_features(
 
 @contextmanager
 def _intact(path: Path) -> Iterator[None]:
-    """A large file is opened without its checksum, and HDF5 has many ways to fail on a damaged one."""
+    """Name a damaged file. A large one is opened without its checksum, and HDF5 has many ways to fail on it."""
     try:
         yield
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
@@ -192,7 +192,7 @@ class Features:
         return regions._replace(labels=labels, scores=self.scores[span])
 
     def rows_for(self, questions: Questions, skip_missing: bool) -> np.ndarray:
-        """Each question's image. One without features is an error or, with `skip_missing`, -1.
+        """Find each question's image. One without features is an error or, with `skip_missing`, -1.
 
         Where the features came from a mere list of boxes, it is an image with no box, as long as some image has one.
         """

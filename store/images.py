@@ -33,15 +33,16 @@ def is_photo(name: str) -> bool:
 
 
 def image_id(name: str, source: str | None = None) -> ImageId:
-    """The id of an image as a file names it. `source`, "coco" or "vg", says what a bare number refers to."""
+    """Give the id of an image as a file names it. `source`, "coco" or "vg", says what a bare number refers to."""
     stem = name.strip().replace("\\", "/").removeprefix("./")
     if is_photo(stem):
         stem = stem.rpartition(".")[0]
-    if _is_number(digits := stem.removesuffix(".0")):  # a data frame writes a column of ids as floats
+    digits = stem.removesuffix(".0")  # a data frame writes a column of ids as floats
+    if _is_number(digits):
         number = int(digits)
         if _in_genome(number):
             return ImageId(str(number), False)
-        return ImageId(str(number + _GENOME * (source == "vg")), source is None)
+        return ImageId(str(_GENOME + number if source == "vg" else number), source is None)
     if match := _COCO_NAME.search(stem):
         return ImageId(str(int(match[1])), False)
     if match := _GENOME_NAME.search(stem):
@@ -50,7 +51,7 @@ def image_id(name: str, source: str | None = None) -> ImageId:
 
 
 def as_written(name: str) -> int | str:
-    """A name or an id for JSON: a number where it is one, as in the official files."""
+    """Give a name or an id for JSON: a number where it is one, as in the official files."""
     return int(name) if re.fullmatch(r"0|[1-9][0-9]{0,14}", name) else name
 
 
@@ -71,7 +72,7 @@ def _twin(identifier: str) -> str | None:
 
 
 def tails(identifier: str) -> list[str]:
-    """The ids that a path would have without its first folder, without its first two, and so on."""
+    """List the ids that a path would have without its first folder, without its first two, and so on."""
     parts = identifier.split("/")
     return [image_id("/".join(parts[start:])).id for start in range(1, len(parts))]
 
@@ -87,26 +88,27 @@ def _source(image: ImageId) -> str:
 
 
 def match_images(questions: Questions, ids: Sequence[str], bare: int) -> np.ndarray:
-    """Each question's row among the features' `ids`, or -1. `bare` counts the ids that are bare numbers."""
+    """Find each question's row among the features' `ids`, or -1. `bare` counts the ids that are bare numbers."""
     images = list(map(ImageId, questions.image_id.tolist(), questions.image_is_bare.tolist()))
-    found = _match(dict(zip(images, questions.image.tolist(), strict=True)), ids, bare)
-    return np.array([found[image] for image in images], dtype=np.int64)
+    rows = _match(dict(zip(images, questions.image.tolist(), strict=True)), ids, bare)
+    return np.array([rows[image] for image in images], dtype=np.int64)
 
 
 def find_image(name: str, ids: Sequence[str], bare: int) -> int:
-    """The same for one image."""
-    return _match({(image := image_id(name)): name}, ids, bare)[image]
+    """Find one image's row, as `match_images` does."""
+    image = image_id(name)
+    return _match({image: name}, ids, bare)[image]
 
 
 def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[ImageId, int]:
-    """The row of each image that has one of `names`.
+    """Find the row of each image that has one of `names`.
 
     Beyond equal ids, a bare number matches the other collection's image of that number, and a path matches one that
     differs only by leading folders, by case, or by how accents are spelt. None is ever a guess: a second way to read
     it is an error.
     """
     rows = {identifier: row for row, identifier in enumerate(ids)}
-    all_bare = bare > 0 and bare == sum(_is_number(one) and not _in_genome(int(one)) for one in ids)
+    all_bare = bare > 0 and bare == sum(_is_number(name) and not _in_genome(int(name)) for name in ids)
     by_tail = defaultdict(list)
     for identifier in ids:
         for tail in tails(identifier):
@@ -115,11 +117,11 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
     @cache
     def loosely() -> tuple[dict[str, list[str]], set[str]]:
         """The ids under each folded tail of their paths, and the names of their folders."""
-        found = defaultdict(list)
+        by_folded_tail = defaultdict(list)
         for identifier in ids:
             for tail in dict.fromkeys([_folded(identifier), *tails(_folded(identifier))]):
-                found[tail].append(identifier)
-        return found, {folder for one in ids for folder in _folded(one).split("/")[:-1]}
+                by_folded_tail[tail].append(identifier)
+        return by_folded_tail, {folder for name in ids for folder in _folded(name).split("/")[:-1]}
 
     def loose(name: str) -> list[str]:
         """A leading folder is dropped only if the features have none of that name: train/1 is not val/1."""
@@ -127,7 +129,8 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
         for start, tail in enumerate([_folded(name), *tails(_folded(name))]):
             if start and parts[start - 1] in folders:
                 break
-            if free := [one for one in known.get(tail, ()) if one not in asked]:
+            free = [identifier for identifier in known.get(tail, ()) if identifier not in asked]
+            if free:
                 return free
         return []
 
@@ -144,16 +147,17 @@ def _match(names: Mapping[ImageId, str], ids: Sequence[str], bare: int) -> dict[
         )
 
     asked = {image.id for image in names}
-    found: dict[ImageId, int] = {}
+    matched: dict[ImageId, int] = {}
     claimed: dict[str, ImageId] = {}
     for image, name in names.items():
         matches = candidates(image)
         if len(matches) > 1:
             raise _ambiguous(f"The questions' image {name} could be any of the features' {examples(matches)}")
-        if matches and (rival := claimed.setdefault(matches[0], image)).id != image.id:
+        rival = claimed.setdefault(matches[0], image) if matches else image
+        if rival.id != image.id:
             raise _ambiguous(f"The features' image {matches[0]} could be the questions' {names[rival]} or {name}")
-        found[image] = rows[matches[0]] if matches else -1
-    return found
+        matched[image] = rows[matches[0]] if matches else -1
+    return matched
 
 
 def _ambiguous(what: str) -> UserError:

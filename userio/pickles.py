@@ -133,22 +133,23 @@ def _unzipped(member: Member, stream: IO[bytes], limit: int) -> zipfile.ZipFile:
 
 
 def load_npz(member: Member, names: Collection[str], limit: int = limits.WHOLE_FILE_BYTES) -> dict[str, np.ndarray]:
-    """Those of the named arrays that the file has. The others are not read."""
+    """Read those of the named arrays that the file has. The others are not read."""
     with _reading(member), _unzipped(member, io.BytesIO(member.read(limit)), limit) as archive:
         present = [name for name in names if f"{name}.npy" in archive.namelist()]
         return {name: _read_npy(archive.open(f"{name}.npy")) for name in present}
 
 
 def load_pth(member: Member, limit: int = limits.WHOLE_FILE_BYTES) -> Any:
-    """What `torch.save` wrote, with tensors as numpy arrays."""
+    """Read what `torch.save` wrote, with tensors as numpy arrays."""
     import torch
     from numpy._core import multiarray
 
     plain: list[Any] = [np.ndarray, np.dtype, *(getattr(np.dtypes, name) for name in np.dtypes.__all__)]
     for name in ("_reconstruct", "scalar"):  # under the names of both numpy 1 and 2
         plain += [(getattr(multiarray, name), f"numpy.{core}.multiarray.{name}") for core in ("core", "_core")]
-    torch.serialization.add_safe_globals([one for one in plain if one is not np.dtypes.ObjectDType])
-    stream = io.BytesIO(content := member.read(limit))
+    torch.serialization.add_safe_globals([kind for kind in plain if kind is not np.dtypes.ObjectDType])
+    content = member.read(limit)
+    stream = io.BytesIO(content)
     with _reading(member):
         if content.startswith(b"PK"):
             _unzipped(member, io.BytesIO(content), limit)

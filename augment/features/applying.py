@@ -94,7 +94,8 @@ class NewImages:
             if photo is None:
                 raise UserError("This run reads each box's crop, so it needs the photos beside the boxes.")
             image = with_crops(image, crop_vectors(self._encoder, photo, image.shares))
-        if new := set(labels) - self._label_vectors.keys():
+        new = set(labels) - self._label_vectors.keys()
+        if new:
             self._label_vectors.update(label_vectors(new, self._encode_labels))
         vectors = np.stack([self._label_vectors[label] for label in labels])
         return image._replace(features=np.concatenate([vectors, image.features], axis=1))

@@ -1,6 +1,7 @@
 """Labelled boxes, as every layout gives them."""
 
 import math
+import unicodedata
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -130,10 +131,12 @@ class Boxes:
         """Give each image's best boxes, clipped to it, by falling score and then size, with their `geometry`."""
         owners, labels, scores = np.asarray(self._owners), np.asarray(self._labels), np.asarray(self._scores)
         corners = np.asarray(self._corners).reshape(-1, 4).clip(0, 1)
-        names = np.array(list(self._label_numbers), dtype=object)
+        names = np.array(_spelt_alike(list(self._label_numbers)), dtype=object)
         areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
         # Ties go by place and name, so that the order of a file's rows does not matter.
-        order = np.lexsort((names.argsort().argsort()[labels], *corners.T[::-1], -areas, -scores, owners))
+        order = np.lexsort(
+            (np.unique(names, return_inverse=True)[1][labels], *corners.T[::-1], -areas, -scores, owners)
+        )
         order = order[scores[order] >= np.float32(min_score)]
         owners, corners, scores, names = owners[order], corners[order], scores[order], names[labels[order]]
         sizes = np.tile(np.array(self._sizes, dtype=np.float32).reshape(-1, 2), 2)
@@ -145,6 +148,13 @@ class Boxes:
             yield Regions(
                 identifier, self._sizes[image.row], pixels[span], numbers[span], names[span].tolist(), scores[span]
             )
+
+
+def _spelt_alike(labels: Sequence[str]) -> list[str]:
+    """Give labels that differ only as "Hen", "hen" and "hen." do one spelling, so that they are counted together."""
+    folded = [unicodedata.normalize("NFKC", label).casefold().rstrip(".\0") for label in labels]
+    spellings = dict(sorted(zip(folded, labels, strict=True), key=lambda pair: (-len(pair[1]), pair[1])))
+    return [spellings[key] for key in folded]
 
 
 def geometry(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -63,7 +63,9 @@ class _Catalogue:
 
     def __init__(self, instances: Sequence[tuple[SourceFile, Instances]], boxes: Boxes) -> None:
         self._boxes = boxes
-        self._names = {str(kind.id): kind.name.strip() for _, document in instances for kind in document.categories}
+        self._names = {
+            str(kind.id): kind.name.strip() for _, document in instances for kind in document.categories if kind.name
+        }
         self._rows: dict[str, set[int]] = {}
         for file, document in instances:
             for image in document.images:
@@ -89,7 +91,9 @@ class _Catalogue:
         if label:
             return label
         if self._names:
-            raise ValueError(f"category_id {box.category_id} is not among the instances' {examples(self._names)}")
+            raise ValueError(
+                f"category_id {box.category_id} is not among those that the instances name: {examples(self._names)}"
+            )
         raise ValueError("its class has no name. Under features.boxes, also list an instances file with `categories`")
 
     def add(self, member: Member, file: SourceFile, records: Sequence[_Box]) -> None:

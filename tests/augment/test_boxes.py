@@ -73,6 +73,7 @@ def read(*paths, photos=None, most=100, min_score=0):
     ("files", "listed"),
     [
         ({"b.csv": TABLE}, ["b.csv"]),
+        ({"b.csv": TABLE.replace("goat", "Goat", 1)}, ["b.csv"]),
         ({"b.csv": TABLE.replace(",", ";").replace(";.", ";0,").replace("0.", "0,")}, ["b.csv"]),
         ({"b.csv": TABLE.replace("image,", "Image ID,").replace("0.8", "80%")}, ["b.csv"]),
         (YOLO | {"y/classes.txt": "goat\r\nhay bale\r\n"}, ["y"]),

@@ -41,7 +41,9 @@ class Hdf5(Layout):
     def companions(self) -> list[Path]:
         if "image_features" not in self._arrays:
             return []
-        if not (index := self.beside(name := f"{self.path.stem}_imgid2idx.pkl")):
+        name = f"{self.path.stem}_imgid2idx.pkl"
+        index = self.beside(name)
+        if not index:
             raise UserError(f"{self.path} holds no image ids. They are in {name}, which belongs beside it.")
         return [index]
 
@@ -55,13 +57,15 @@ class Hdf5(Layout):
     def records(self) -> Iterator[Slot]:
         load: Callable[[Any, int], Regions | None]
         if "image_features" in self._arrays:
-            index = load_pickle(Member(path := self.companions()[0]))
+            (path,) = self.companions()
+            index = load_pickle(Member(path))
             if not isinstance(index, dict) or not all(isinstance(row, int) for row in index.values()):
                 raise UserError(f"{path} does not map image ids to rows.")
             rows, load = sorted(index.items(), key=lambda pair: pair[1]), self._indexed
         else:
             rows, load = [(name, row) for row, name in enumerate(self._arrays["ids"][:].tolist())], self._transposed
-        if (each := self.weight() // max(len(rows), 1)) > limits.IMAGE_FILE_BYTES:
+        each = self.weight() // max(len(rows), 1)
+        if each > limits.IMAGE_FILE_BYTES:
             raise limits.too_large(self.path, "one image", limits.IMAGE_FILE_BYTES)
         for name, row in rows:
             yield Slot(f"{self.path}, row {row}", each, partial(load, name, row))
@@ -81,7 +85,7 @@ class Hdf5(Layout):
         return as_regions(str(name), self._features[place], boxes, size)
 
     def _transposed(self, name: int, row: int) -> Regions | None:
-        """Regions come last, padded with zeros and not counted; rows that were never filled have the id 0."""
+        """Read a row whose regions come last, padded with zeros. One that was never filled has the id 0."""
         features, boxes, _, width, height = (self._arrays[key][row].T for key in _TRANSPOSED)
         real = np.flatnonzero(features.any(axis=-1) | boxes.any(axis=-1))
         if not len(real) and not name:

@@ -37,6 +37,11 @@ def _names(path: Path) -> list[str]:
     ]
 
 
+def _without_folders(stem: str) -> str:
+    numbered = _NUMBERED.search(stem)
+    return numbered[1] if numbered else stem
+
+
 def _as_dict(content: Any) -> Mapping[str, Any]:
     if isinstance(content, np.ndarray):
         content = content.item() if content.dtype == object else {"features": content}
@@ -71,7 +76,7 @@ class PerImage(Layout):
     def records(self) -> Iterator[Slot]:
         stems = {name: name[:-4] for name in self._files if not name.endswith(_INFO)}
         # A number is an id by itself, whatever folder an archiver put it in, unless only folders tell two apart.
-        short = {name: found[1] if (found := _NUMBERED.search(stem)) else stem for name, stem in stems.items()}
+        short = {name: _without_folders(stem) for name, stem in stems.items()}
         for name, image in (short if len(set(short.values())) == len(short) else stems).items():
             yield Slot(str(self._files[name]), self._files[name].size(), partial(self._load, name, image))
 
@@ -88,31 +93,31 @@ class PerImage(Layout):
 
     def _load(self, name: str, image: str) -> Regions:
         content = self._content(name)
-        found = {
+        arrays = {
             thing: np.asarray(content[key], dtype=np.float32)
             for thing, keys in _KEYS.items()
             for key in reversed(keys)
             if content.get(key) is not None
         }
-        if "features" not in found or found["features"].ndim != 2:
+        if "features" not in arrays or arrays["features"].ndim != 2:
             raise ValueError(f"it has no two-dimensional {' or '.join(_KEYS['features'])}, only: {examples(content)}")
-        features, boxes = found["features"], found.get("boxes", found.get("scaled"))
+        features, boxes = arrays["features"], arrays.get("boxes", arrays.get("scaled"))
         if boxes is not None and boxes.ndim != 2:
             raise ValueError(f"the boxes have the shape {boxes.shape}, not (regions, 4)")
         if name.lower().endswith(".npz") and self._is_width_first(features, boxes):
             features = features.T
         size = None
-        if "width" in found and "height" in found:
-            size = found["width"].item(), found["height"].item()
-        elif "boxes" in found and "scaled" in found:
-            size = size_from(found["boxes"], found["scaled"])
-        count = int(found["count"].item()) if "count" in found else None
+        if "width" in arrays and "height" in arrays:
+            size = arrays["width"].item(), arrays["height"].item()
+        elif "boxes" in arrays and "scaled" in arrays:
+            size = size_from(arrays["boxes"], arrays["scaled"])
+        count = int(arrays["count"].item()) if "count" in arrays else None
         if count is not None and not 0 < count <= len(features):
             raise ValueError(f"it counts {count} boxes, and has features for {len(features)}")
         return as_regions(image, features[:count], None if boxes is None else boxes[:count, :4], size)
 
     def _is_width_first(self, features: np.ndarray, boxes: np.ndarray | None) -> bool:
-        """Writers of npz differ. The number of boxes tells, unless it is also the width."""
+        """Tell an npz's order of axes by the number of its boxes, since writers differ."""
         if boxes is not None and features.shape[0] != features.shape[1]:
             return len(boxes) == features.shape[1]
         if self.hints.axes == "auto":

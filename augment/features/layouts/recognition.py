@@ -15,23 +15,25 @@ LAYOUTS: tuple[type[Layout], ...] = (Tsv, Hdf5, Mio, ZarrGroups, PerImage)
 _COMPANIONS = ("_imgid2idx.pkl", "_boxes.zarr", "_image_size.csv", "_info.npy")
 
 
-def _found(path: Path, hints: Hints, kinds: tuple[type[Layout], ...]) -> list[Layout]:
-    own = next(([kind(path, hints)] for kind in kinds if kind.recognises(path)), [])
-    if not path.is_dir() or (own and not isinstance(own[0], PerImage)):
-        return own
+def _layouts_in(path: Path, hints: Hints, kinds: tuple[type[Layout], ...]) -> list[Layout]:
+    itself = next(([kind(path, hints)] for kind in kinds if kind.recognises(path)), [])
+    if not path.is_dir() or (itself and not isinstance(itself[0], PerImage)):
+        return itself
     children = sorted(child for child in path.iterdir() if not is_hidden(child.name))
     whole_files = tuple(kind for kind in LAYOUTS if kind is not PerImage)
     inside = [child for child in children if not child.name.endswith((*_COMPANIONS, *SUFFIXES))]
-    return own + [layout for child in inside for layout in _found(child, hints, whole_files)]
+    return itself + [layout for child in inside for layout in _layouts_in(child, hints, whole_files)]
 
 
 def recognise(path: Path, hints: Hints) -> list[Layout]:
-    """The features in one entry of `features.files`. A folder may hold several sets; a companion is none by itself."""
+    """Find the features in one entry of `features.files`. A folder may hold several sets; a companion is none."""
     if path.name.endswith(_COMPANIONS):
         return []
-    if found := _found(path, hints, LAYOUTS):
-        return found
+    layouts = _layouts_in(path, hints, LAYOUTS)
+    if layouts:
+        return layouts
     raise UserError(
         f"{path} holds no features in a known layout: TSV (also zipped), HDF5, an MIO or .zarr folder, or .npz, .pth "
-        "or .npy files in a folder or a zip. Unpack any other archive first. Photos go under features.photos."
+        "or .npy files in a folder or a zip. Unpack any other archive first. Photos go under features.photos, and"
+        " labelled boxes under features.boxes."
     )

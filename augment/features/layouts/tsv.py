@@ -45,7 +45,7 @@ def _parse_naming_the_image(line: bytes) -> Regions | None:
 
 
 def parse_line(line: bytes) -> Regions | None:
-    """None for a blank line or a header. The last cell, nearly all of the line, is never copied."""
+    """Read an image; None for a blank line or a header. The last cell, nearly all of the line, is never copied."""
     end = len(line)
     while end and line[end - 1] in b' \t\r\n"':
         end -= 1
