@@ -26,6 +26,13 @@ class Kind(NamedTuple):
     has_words: bool = False
     """Whether it is language: its words join the vocabulary, and a batch holds it as `Texts`."""
 
+    @property
+    def blank(self) -> Any:
+        """The value that says nothing."""
+        if self.padding is not None:
+            return self.padding
+        return "" if self.dtype is object else np.nan
+
     def stored(self, values: Sequence[Any] | np.ndarray) -> np.ndarray:
         """Make an array of a value for each row. Raises `ValueError` or `TypeError` for values of another kind."""
         is_rectangular = isinstance(values, np.ndarray) and values.ndim == 2

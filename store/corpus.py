@@ -81,7 +81,7 @@ class Corpus:
 
     def hidden(self, rows: np.ndarray) -> np.ndarray:
         """Give the regions that a model must not see: (rows, most hidden), padded with -1. Only samples hide any."""
-        hidden = np.full((len(rows), self._hidden.shape[1]), REGION_INDICES.padding, dtype=REGION_INDICES.dtype)
+        hidden = np.full((len(rows), self._hidden.shape[1]), REGION_INDICES.padding, dtype=np.int16)
         is_sample = rows >= self._first_sample
         hidden[is_sample] = self._hidden[rows[is_sample] - self._first_sample]
         return hidden
@@ -114,15 +114,16 @@ class Corpus:
         if kind is REGION_INDICES:
             inherits &= self._sees_as_parent(rows)
         places[inherits] = rows_of(ids[self.parents[rows[inherits]]], table["question_id"])
-        values, is_lacking = table[name][places], places < 0
+        is_lacking = places < 0
         if not is_lacking.any():
-            return values
+            return table[name][places]
         if (rows[is_lacking] < self._first_sample).any() or not self._has_blank(stage, name):
             raise UserError(
                 f"The {stage} stage lacks {int(is_lacking.sum()):,} of the questions. "
                 f"Run `unprior augment` with --stage {stage} --force."
             )
-        values[is_lacking] = kind.padding if kind.is_list else "" if kind.dtype is object else np.nan
+        values = table[name][places]
+        values[is_lacking] = kind.blank
         if kind.has_words:
             first_texts = values[:, 0] if kind.is_list else values
             first_texts[is_lacking] = self.questions.question[rows[is_lacking]]

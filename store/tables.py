@@ -10,6 +10,7 @@ from unprior.userio.errors import UserError
 
 TABLE = "table.zarr"
 _CELLS_IN_A_CHUNK = 1 << 20
+_TEXTS_AT_ONCE = 1 << 14
 
 
 def texts(values: Sequence[Any]) -> np.ndarray:
@@ -37,6 +38,16 @@ def write_table(folder: Path, columns: Mapping[str, np.ndarray]) -> None:
             array[...] = values
 
 
+def _shared_texts(values: np.ndarray) -> np.ndarray:
+    """Turn stored text into Python strings, of which equal ones are one object. Most columns repeat a few."""
+    seen: dict[str, str] = {}
+    flat, shared = values.reshape(-1), np.empty(values.size, dtype=object)
+    for start in range(0, len(flat), _TEXTS_AT_ONCE):
+        part = slice(start, start + _TEXTS_AT_ONCE)
+        shared[part] = [seen.setdefault(text, text) for text in flat[part].tolist()]
+    return shared.reshape(values.shape)
+
+
 def read_table(folder: Path, *names: str) -> dict[str, np.ndarray]:
     """Read the named columns, or all of them."""
     import zarr
@@ -51,7 +62,7 @@ def read_table(folder: Path, *names: str) -> dict[str, np.ndarray]:
                 raise UserError(
                     f"{folder / TABLE / name} is damaged: {error}. Build its stage again, with --stage and --force."
                 ) from None
-            columns[name] = values.astype(object) if values.dtype.kind == "T" else values
+            columns[name] = _shared_texts(values) if values.dtype.kind == "T" else values
     return columns
 
 

@@ -104,7 +104,7 @@ def test_features_that_were_left_out_come_from_ones_own_copy_in_another_layout(u
     Path("npz").mkdir()
     for raw in map(parse_line, Path("features.tsv").read_bytes().splitlines()):
         np.savez(f"npz/{raw.id}.npz", x=raw.features.T, bbox=raw.boxes, image_w=100, image_h=50)
-    unprior.json(*command[1:], "--store", "other")
+    unprior.json(*command[1:], "--store", "other", "--set=features.axes=width-first")
     assert unprior.json("train", "counts", "--store", "other")["metrics"]["test"]
 
 

@@ -123,3 +123,9 @@ def test_a_table_opens_with_plain_zarr_and_stores_even_chunks_of_zeros(tmp_path)
     assert zarr.open_group(tmp_path / "table.zarr", mode="r")["text"][:].tolist() == ["", "café", "None"]
     assert (tmp_path / "table.zarr" / "zeros" / "c" / "0" / "0").exists()
     assert read_table(tmp_path, "none")["none"].tolist() == []
+
+
+def test_equal_texts_of_a_table_are_one_object_in_memory(tmp_path):
+    write_table(tmp_path, {"lists": texts([["yes/no", "other"]] * 20_000)})
+    lists = read_table(tmp_path)["lists"]
+    assert (lists.tolist(), len(set(map(id, lists.flat)))) == ([["yes/no", "other"]] * 20_000, 2)

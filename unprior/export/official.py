@@ -26,7 +26,7 @@ def _files(corpus: Corpus, columns: SplitTable) -> _Files:
     """Sort the columns into files. A stage's go with the questions, or are generated samples if test lacks them."""
     ids = {name: columns[name] for name in ("question_id", "image_id")}
     asked = {name: columns[name] for name in ("question", *_WITH_THE_QUESTIONS) if name in columns}
-    texts = {}
+    texts: SplitTable = {}
     for stage, declared in corpus.declared.items():
         for column, kind in declared.columns.items() if declared.listed else ():
             name = f"{stage}.{column}" if f"{stage}.{column}" in columns else column
