@@ -1,4 +1,5 @@
 # The Python API. Editors and mypy read this file, and so does `__init__.py`, to import each name on its first use.
+from unprior.answering.predicting import predict as predict
 from unprior.answering.runs import Answer as Answer
 from unprior.answering.runs import Run as Run
 from unprior.answering.runs import load_run as load_run

@@ -50,6 +50,7 @@ _COMMANDS: tuple[Callable[..., int | None], ...] = (
     looking.diff,
     reporting.report,
     asking.ask,
+    asking.predict,
     sharing.push,
     sharing.pull,
     sharing.verify,
