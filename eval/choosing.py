@@ -5,7 +5,7 @@ A rule returns the positions that it finds, or None if it does not apply. Only a
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
@@ -47,9 +47,6 @@ class _Mention(NamedTuple):
     position: int
     start: int
     end: int
-
-    def covers(self, start: int, end: int) -> bool:
-        return self.start <= start and end <= self.end
 
 
 def _plain(text: str) -> str:
@@ -151,7 +148,7 @@ def _mentions(text: str, options: Sequence[str]) -> Iterator[_Mention]:
 
 def _marked_labels(text: str, options: Sequence[str]) -> Positions:
     """Rule 5: labels written as "(B)", "option B" or "B is correct", or at the very end."""
-    in_options = [mention for mention in _mentions(text, options) if mention.end - mention.start > 1]
+    in_options = {place for _, start, end in _mentions(text, options) if end - start > 1 for place in range(start, end)}
     labels = [
         match
         for match in _CAPITAL.finditer(text)
@@ -159,9 +156,9 @@ def _marked_labels(text: str, options: Sequence[str]) -> Positions:
         and not _is_a_word(text, match.start())
         and not _NEGATED.search(_before(text, match.start()))
         and not _REJECTED.match(text, match.end())
-        and not any(mention.covers(*match.span()) for mention in in_options)
+        and match.start() not in in_options
     ]
-    positions = set()
+    positions, starts = set(), {match.start() for match in labels}
     for match in labels:
         before, after = _before(text, match.start()), text[match.end() :]
         if (
@@ -172,31 +169,32 @@ def _marked_labels(text: str, options: Sequence[str]) -> Positions:
         ):
             positions.add(_position(match[0]))
         joined = _ANOTHER.match(text, match.end())
-        if joined and joined["joint"].endswith("or") and joined.start("letter") in (other.start() for other in labels):
+        if joined and joined["joint"].endswith("or") and joined.start("letter") in starts:
             positions |= {_position(match[0]), _position(joined["letter"])}
     return positions or None
 
 
 def _mentioned_text(text: str, options: Sequence[str]) -> Positions:
     """Rule 6: the options whose texts occur, but not inside a longer one's, and not after a negation."""
-    mentions = list(_mentions(text, options))
-    return {
-        mention.position
-        for mention in mentions
-        if not any(other[1:] != mention[1:] and other.covers(mention.start, mention.end) for other in mentions)
-        and not _NEGATED.search(_before(text, mention.start))
-        and not (mention.end - mention.start == 1 and _is_a_word(text, mention.start))
-    }
+    positions, outer = set(), (0, 0)
+    for position, start, end in sorted(_mentions(text, options), key=lambda mention: (mention.start, -mention.end)):
+        if end > outer[1] or (start, end) == outer:
+            outer = start, end
+            if not _NEGATED.search(_before(text, start)) and not (end - start == 1 and _is_a_word(text, start)):
+                positions.add(position)
+    return positions
 
 
 _RULES = (_one_label, _whole_text, _declaration, _opening_label, _marked_labels, _mentioned_text)
 
 
-def choose(reply: str, options: Sequence[str]) -> str | None:
+def choose(reply: str | None, options: Sequence[str] | Mapping[str, str]) -> str | None:
     """The label of the option that a reply chooses, such as "B"; None if it chooses none, or several.
 
-    `options` are the texts in order, so the first is A. An empty text is no option.
+    `options` are the texts in order, so the first is A, or a table from labels to texts. An empty text is no option.
     """
+    if isinstance(options, Mapping):
+        options = [options.get(label, "") for label in ascii_uppercase[: _position(max(options, default="A")) + 1]]
     text = _plain(without_reasoning(reply or "") or "")
     plain = [_plain(str(option)) or str(option) for option in options[: len(ascii_uppercase)]]
     for rule in _RULES:

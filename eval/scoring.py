@@ -56,6 +56,7 @@ def scorer_for(questions: Questions, task: str = "vqa", metric: str | None = Non
 
 
 SCORERS: dict[str, Callable[[Questions], Scorer]] = {task: partial(scorer_for, task=task) for task in ("vqa", "count")}
+"""`scorer_for`, by task."""
 
 
 def answered_rows(results: Mapping[int, str], questions: Questions, subset: bool = False) -> np.ndarray:

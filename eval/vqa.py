@@ -11,6 +11,7 @@ from unprior.eval.metrics.base import mean_by as mean_by
 from unprior.store.questions import Questions
 
 _WORDS_OF_A_SENTENCE = 4
+_SHARE_OF_NONSENSE = 0.9
 FEWEST_ANNOTATORS = 4
 """With fewer answers to a question, leaving one out makes no sense, and a score is an exact match."""
 
@@ -90,5 +91,10 @@ class VqaScorer(Scorer):
             notices.append(
                 f"Warning: {len(sentences):,} of {len(replies):,} predictions are sentences, such as "
                 f"{sentences[0][:100]!r}, and only a whole answer can match. Ask the model for a single word or phrase."
+            )
+        elif len(replies) and self.unmatched(replies).mean() > _SHARE_OF_NONSENSE:
+            example = replies[int(self.unmatched(replies).argmax())]
+            notices.append(
+                f"Warning: almost no prediction is an answer to any of the questions. One is {example!r:.100}."
             )
         return notices

@@ -22,6 +22,7 @@ from unprior.userio.errors import UserError
 from unprior.userio.headers import ColumnFinder
 
 Paths = str | Path | Sequence[str | Path]
+_ANSWER_FIELDS = ("answer", "answers", "answer_index", "answer_text")
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,11 @@ def read_file(
     """Read a file of questions or of annotations, or several together, such as VQA's two.
 
     The task is by default counting if every question has one answer, and that a count. `metric` takes the place of
-    the one that the file's shape names. With `one_picture`, questions about several are left out.
+    the one that the file's shape names. With `one_picture`, questions about several are left out. Without
+    `needs_answers`, answers are not read, and an empty question is left out.
     """
-    names = finder(columns or {}, required=(), advice=BY_OPTION)
+    unread = {} if needs_answers else dict.fromkeys(_ANSWER_FIELDS, "")
+    names = finder({**(columns or {}), **unread}, required=(), advice=BY_OPTION)
     everything: list[Entry] = []
     for path in [paths] if isinstance(paths, str | Path) else paths:
         entries = read_entries(Path(path), names, encoding=encoding, side="test", is_for_scoring=True)
@@ -117,10 +120,14 @@ def read_file(
     has_questions = any(entry.question is not None for entry in everything)
     for entry in everything:
         entry.question = entry.question if has_questions else ""
+        if entry.question == "" and not needs_answers:
+            entry.left_out = entry.left_out or "are empty"
     for place, entry in enumerate(entry for entry in everything if entry.question is not None):
         entry.position = place if entry.position is None else entry.position
     entries = _without_copies(everything)
     drop_ids_that_repeat(entries)
+    if not needs_answers and not names.names_read("question"):
+        raise UserError(f"{everything[0].file} has no column of questions. {BY_OPTION.format('question')}")
     entries = usable(entries, answers_optional=not needs_answers, one_picture=one_picture)
     advice = f"Scoring needs the annotations. {BY_OPTION.format('answer')}"
     entries = annotated(entries, answers_optional=not needs_answers, advice=advice)

@@ -12,7 +12,7 @@ from unprior.store.questions import Questions
 
 Metrics = dict[str, Any]
 _NOTICES = {
-    "longer": "{} answers were taken from after the reasoning, from a wrapper, or from a sentence that declares them.",
+    "longer": "{} answers were taken out of a longer reply.",
     "empty": "Warning: {} predictions are empty.",
     "failed": "Warning: {} predictions are calls that failed, and score 0.",
     "cut off": "Warning: {} predictions end before the answer. Let the model write more tokens.",

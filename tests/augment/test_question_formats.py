@@ -182,6 +182,7 @@ def test_newer_and_float_photos_open_and_all_cut_off_ones_are_named():
         check_photos([Member(Path("e.jpg")), Member(Path("f.jpg"))])
 
 
+@pytest.mark.slow
 def test_a_dataset_with_an_image_column_is_both_questions_and_photos(unprior):
     import datasets
 

@@ -1,6 +1,7 @@
 import gzip
 import json
 import zipfile
+from pathlib import Path
 
 import pyarrow
 import pyarrow.parquet
@@ -8,6 +9,7 @@ import pytest
 from worlds import write_csv, write_json
 
 from unprior.augment.questions.table import QuestionSettings, read_questions
+from unprior.store.store import Store
 from unprior.userio.errors import UserError
 
 ROWS = [
@@ -172,8 +174,23 @@ def test_a_broken_file_is_named_with_its_line(tmp_path, name, data, message):
         read(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_the_real_official_files(real_data):
     questions = read(*sorted((real_data / "vqa2").glob("*train2014*")))
     assert (len(questions), len(set(questions.image_id)), questions.answers.shape[1]) == (48_126, 31_605, 10)
     row = questions.question_id.tolist().index(228478002)
     assert (questions.question[row], questions.answer[row]) == ("What English meal is this likely for?", "tea")
+
+
+def test_only_files_with_newer_fields_get_another_key_and_extra_files_never_do(unprior, empty_folder):
+    def key(name, extra=""):
+        Path("r.toml").write_text(f'extends = "vqa"\n[questions]\ntrain = ["{name}"]\n{extra}')
+        unprior.json("augment", "r.toml", "--stage", "questions")
+        return Store().dataset("r").stages["questions"].origin
+
+    write_csv("plain.csv", ROWS)
+    write_csv("choice.csv", [("a.jpg", "Which?", "x", "y", "B")], ("image", "question", "A", "B", "answer"))
+    plain = key("plain.csv")
+    assert (plain.revision, set(plain.settings)) == (2, {"train", "val", "test", "columns", "answers"})
+    assert key("plain.csv", 'extra = ["choice.csv"]').key == plain.key
+    assert key("choice.csv").settings["newer fields"] == ["options"]

@@ -5,6 +5,7 @@ import pytest
 from worlds import write_csv, write_json
 
 import unprior as api
+from unprior.augment.questions.table import QuestionSettings, read_questions
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 HEADER = ("question_id", "image", "question", "answer")
@@ -182,3 +183,12 @@ def test_an_index_holds_although_one_text_was_mangled_and_an_instruction_does_no
 def test_a_sheet_that_lost_the_option_none_still_scores(unprior):
     write_csv("r.csv", [(1, "one", "two", "", "C", "C")], ("index", "A", "B", "C", "answer", "prediction"))
     assert unprior.json("score", "r.csv", "r.csv")["accuracy"] == 100
+
+
+def test_a_runs_derived_ids_and_the_files_own_both_find_their_questions(unprior):
+    write_csv("t.csv", [(5, "a.jpg", "Who?", "Ann")], ("id", *HEADER[1:]))
+    (derived,) = read_questions(QuestionSettings(train="t.csv")).ids()
+    for number in (derived, 5):
+        assert unprior.json("score", write_json(Path("r.json"), {number: "Ann"}), "t.csv")["accuracy"] == 100
+    unprior.json("score", write_lines("r.jsonl", [{"id": 5, "output": ["Ann", "Bob"]}]), "t.csv")
+    assert "almost no prediction is an answer" in unprior.err

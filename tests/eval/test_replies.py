@@ -1,5 +1,7 @@
 """Taking an answer, or a choice, out of a reply."""
 
+import random
+
 import pytest
 
 from unprior.eval.choices import can_rotate, choose, with_options
@@ -85,6 +87,9 @@ def test_a_reply_chooses_by_the_first_rule_that_applies(reply, label):
         ("E. C", list("DBAFC"), "E"),
         ("x", ["y", "x"], "B"),
         ("aa", ["AA", "Aa", "aa"], "C"),
+        ("milk", {"A": "tea", "C": "milk"}, "C"),
+        ("Answer: B.milk", ["tea", "coffee"], "B"),
+        pytest.param("1 A " * 4000, ["0 A", "1 A"], "B", id="a model that loops"),
         ("cab", ["bus", "cab", "cab"], "B"),
         ("B", ["one", "", "three"], None),
         ("Answer: I", list("123456789"), "I"),
@@ -126,3 +131,24 @@ def test_a_question_is_asked_with_its_hint_and_options_and_only_neutral_options_
     assert with_options("Which?", ["x", "", "z"], "Look.") == "Look.\nWhich?\nA. x\nC. z"
     assert can_rotate(["A dog", "Vitamin C", "a and b"])
     assert not any(can_rotate(["x", "y", last]) for last in ("Both A and B", "(A) or (B)", "B", "None of the above"))
+
+
+def test_any_reply_gives_one_of_the_labels_or_none():
+    pieces = [
+        *"ABCIZab.,:()*$\n{}'\\",
+        " ",
+        " ",
+        "answer is ",
+        " or ",
+        "not ",
+        "<think>",
+        "</think>",
+        r"\boxed{",
+        "mug",
+        "2",
+    ]
+    draw = random.Random(0)
+    for _ in range(1000):
+        reply, *options = ("".join(draw.choices(pieces, k=draw.randrange(most))) for most in (14, 3, 3, 3))
+        assert choose(reply, options) in (None, *(label for label, text in zip("ABC", options, strict=True) if text))
+        assert len(answer_of(reply)) <= len(reply)

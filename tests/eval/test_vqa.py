@@ -99,6 +99,7 @@ def test_tokens():
     assert tokenise("?!") == []
 
 
+@pytest.mark.slow
 def test_derived_question_types_agree_with_the_official_ones(real_data):
     def load(name, key):
         return json.loads(gzip.decompress((real_data / "vqa2" / name).read_bytes()))[key]

@@ -156,3 +156,9 @@ def test_the_true_option_may_come_from_a_file_of_annotations(truth):
     write_json(Path("q.json"), [ASKED | {"question_id": 1, "options": OPTIONS}])
     write_json(Path("a.json"), [{"question_id": 1} | truth])
     assert read_file(["q.json", "a.json"]).questions.choice.tolist() == [1]
+
+
+def test_questions_to_ask_need_no_answers_and_an_empty_one_is_left_out():
+    rows = [("a", "What?", "x", "y", "Z"), ("b", "", "x", "y", "A"), ("c", "Which?", "x", "y", "")]
+    file = read_file(write_csv("q.csv", rows, ("image", "question", "A", "B", "answer")), needs_answers=False)
+    assert (sorted(file.record), file.left_out, file.questions.has_answers) == ([0, 2], 1, False)

@@ -44,6 +44,12 @@ def _of_dataset(store: Store, name: str, split: str, task: str | None, metric: s
     return questions, task or dataset.task
 
 
+def _has_derived_ids(predictions: Results, file: QuestionFile) -> bool:
+    """Whether the predictions are a run's on a dataset, which did not take the file's column `id` for ids."""
+    ids = {entry.question_id for entry in predictions.entries if not entry.has_loose_id} - {None}
+    return bool(ids) and file.entries[0].has_loose_id and ids.isdisjoint(file.questions.question_id.tolist())
+
+
 def _metric_of_replies(predictions: Results, asked: Questions, replies: Sequence[str]) -> str | None:
     """A-OKVQA's direct answers have a metric of their own, which the questions alone do not tell."""
     if not asked.has_options or predictions.columns == {CHOICE_COLUMN}:
@@ -137,7 +143,10 @@ def score(
     predictions = read_predictions(Path(results), columns, encoding)
     if Path(annotations).is_file() or (Path(annotations).is_dir() and not opened.has_dataset(str(annotations))):
         of_truth = {field: name for field, name in columns.items() if field != "prediction"}
-        file = read_file(annotations, of_truth, encoding, task=task, metric=metric, max_count=max_count)
+        read = partial(read_file, annotations, encoding=encoding, task=task, metric=metric, max_count=max_count)
+        file = read(of_truth)
+        if _has_derived_ids(predictions, file):
+            file = read(of_truth | {"question_id": ""})
         questions, task = file.questions, file.task
     else:
         questions, task = _of_dataset(opened, str(annotations), split, task, metric)

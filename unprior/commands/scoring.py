@@ -1,7 +1,7 @@
 """`score`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
@@ -17,14 +17,12 @@ from unprior.commands.options import (
 from unprior.output import printing
 from unprior.output.scores import print_by_columns, print_by_count, print_metrics
 
-Metric = Literal["vqa", "count", "choice", "circular", "anls", "relaxed", "pope", "direct", "containment"]
-
 
 def score(
     results: Path,
     annotations: str,
     *,
-    metric: Metric | None = None,
+    metric: str | None = None,
     by: Annotated[list[str] | None, Parameter(consume_multiple=True, negative=())] = None,
     weights: Path | None = None,
     split: Split = "test",
@@ -65,7 +63,7 @@ def score(
     exact
         Keep answers apart that differ by punctuation or articles, such as B+ and B-.
     task
-        By default count if every question has one answer, and that a count; else vqa.
+        By default count, if the answers are all counts, one to a question; else vqa.
     max_count
         The largest count.
     """

@@ -24,7 +24,7 @@ def _figures(metrics: Mapping[str, Any]) -> dict[str, float]:
     beside = {heading: metrics[key] for key, heading in _BESIDE_ACCURACY.items() if key in metrics}
     figures = {"accuracy": metrics["accuracy"]} | beside | headline(metrics)
     if len(metrics.get("by_answer_type", ())) == 1:
-        figures.pop(*metrics["by_answer_type"], None)
+        figures.pop(min(metrics["by_answer_type"]), None)
     return figures
 
 
