@@ -110,3 +110,29 @@ def evidence(
         condition=condition,
         near_condition=near_condition,
     )
+
+
+_USUAL = {
+    "logit": (-3.5, 1.5),
+    "best_gap": (-2.0, 1.5),
+    "overlap": (0.3, 0.3),
+    "previous_gap": (-0.2, 0.3),
+    "rank": (2.0, 0.8),
+    "inside": (0.6, 0.4),
+    "around": (0.4, 0.4),
+    "size": (-3.5, 1.5),
+    "relative_size": (-0.5, 1.5),
+    "likeness": (0.8, 0.15),
+    "label_gap": (-1.0, 1.0),
+    "noun_gap": (0.0, 0.5),
+    "has_adjective": (0.2, 0.4),
+    "has_condition": (0.4, 0.5),
+    "condition": (-8.0, 4.0),
+    "near_condition": (-8.0, 4.0),
+}
+"""Roughly each measure's mean and standard deviation on everyday photos."""
+
+
+def standardised(measures: Evidence) -> Tensor:
+    """(batch, boxes, measures), each of about unit size."""
+    return torch.stack([(getattr(measures, name) - mean) / spread for name, (mean, spread) in _USUAL.items()], dim=-1)
