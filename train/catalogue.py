@@ -89,6 +89,7 @@ TASKS = {
             "updn": Component("models.updn:UpDn", BackboneSettings),
             "san": Component("models.san:San", BackboneSettings),
             "aligned": Component("models.aligned:Aligned", AlignedSettings, {"method": "poe"}),
+            "tally": Component("models.tally.model:Tally", defaults={"method": "poe", "all_counts_to": 15}),
             "q-only": Component("models.blind:Blind", BlindSettings, {"method": "plain"}),
         },
         methods={
@@ -100,7 +101,7 @@ TASKS = {
             "dvqa": Component("methods.dvqa:Dvqa", DvqaSettings, {"epochs": 25}),
             "cfvqa": Component("methods.cfvqa:Cfvqa", CfvqaSettings, _CFVQA_SCHEDULE),
             "gge": Component("methods.gge:Gge", GgeSettings, _GGE_SCHEDULE),
-            "poe": Component("methods.poe:Poe", PoeSettings),
+            "poe": Component("methods.poe:Poe", PoeSettings, revision="2"),
         },
         model_settings=ModelSettings,
     ),
@@ -108,6 +109,9 @@ TASKS = {
         CountAnswers,
         models={
             "scn": Component("models.scn:Scn", ScnSettings, _SCN_SCHEDULE),
+            "tally": Component("models.tally.model:Tally"),
+            "count-boxes": Component("models.count_boxes:CountBoxes", defaults={"epochs": 1}),
+            "detector": Component("models.detector:DetectorCounter"),
             "rcn": Component("models.rcn:Rcn", CountingSettings),
             "counter": Component("models.counter:Counter", CountingSettings),
             "mutan": Component("models.mutan:Mutan", CountingSettings),

@@ -1,40 +1,97 @@
-"""A product of experts: in training, a question type's lean to yes or no answers beside the model, which need not.
+"""A product of experts: in training, a question type's prior answers beside the model, which then need not learn it.
 
-Only yes and no get an expert. Elsewhere a type's usual answers are knowledge too: "what color" calls for a colour.
+The expert only moves probability within a group of answers: between yes and no, and if asked among the open answers.
+So the model still learns what kind of answer a question calls for. Where a type has only one of yes and no, the expert
+explains it fully, and the model learns nothing about it: neither the prior nor its opposite.
 """
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unprior.eval.answers import normalise
+from unprior.eval.answers import answer_type
 from unprior.train.batches import Batch
 from unprior.train.examples import TrainingExamples
 from unprior.train.methods.base import Method
 from unprior.train.methods.settings import PoeSettings
 from unprior.train.models.base import Losses, Model, Output
 
+_OUTSIDE = -1e4
 
-def lean(counts: np.ndarray, smoothing: float) -> np.ndarray:
-    """(types, answers): the logarithm of each answer's share in each type, over its share in all types."""
-    usual = (counts.sum(axis=0) + 1) / (counts.sum(axis=0) + 1).sum()
+
+def lean(counts: np.ndarray, smoothing: float, usual: np.ndarray | None = None) -> np.ndarray:
+    """(types, answers): the logarithm of each answer's share in each type, over its `usual` share.
+
+    That is by default its share in all types together.
+    """
+    if usual is None:
+        usual = (counts.sum(axis=0) + 1) / (counts.sum(axis=0) + 1).sum()
     return np.log((counts + smoothing * usual) / (counts.sum(axis=1, keepdims=True) + smoothing) / usual)
+
+
+def unbiased_shares(counts: np.ndarray) -> np.ndarray:
+    """Pool the types' shares of yes and no. A type weighs as much as it has of the rarer, so one-sided ones do not."""
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    pooled = counts.min(axis=1) @ shares + 1
+    return pooled / pooled.sum()
+
+
+def lean_from_related_types(counts: np.ndarray, smoothing: float) -> np.ndarray:
+    """(types, answers): the logarithm of each answer's count in a type, over what the type and its relatives suggest.
+
+    Types are related as far as they share answers. A type's usual answers are knowledge, as "what color" calls for a
+    colour, but one colour that it lacks and its relatives have is an accident of the split.
+    """
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = counts / (totals + 1)
+    closeness = (np.sqrt(shares) @ np.sqrt(shares).T) ** 2
+    np.fill_diagonal(closeness, 0)
+    related = closeness @ shares
+    expected = totals * related / related.sum(axis=1, keepdims=True).clip(min=1e-9)
+    return np.log((counts + smoothing) / ((counts + expected) / 2 + smoothing))
+
+
+def moved_within(logits: Tensor, expert: Tensor, group: Tensor) -> Tensor:
+    """Add the expert to the logits of a group's answers, keeping their log-sum-exp. group: (answers,), true for those.
+
+    Simply added, the expert would leave a model with binary cross-entropy to raise the favoured logit itself.
+    """
+    inside = logits.masked_fill(~group, _OUTSIDE)
+    change = (inside + expert).logsumexp(dim=1, keepdim=True) - inside.logsumexp(dim=1, keepdim=True)
+    return torch.where(group, logits + expert - change, logits)
 
 
 class Poe(Method):
     settings: PoeSettings
     kinds: Tensor
     expert: Tensor
+    groups: Tensor
 
     def setup(self, examples: TrainingExamples, output: Output) -> None:
-        _, kinds = np.unique(examples.questions.question_type, return_inverse=True)
-        polar = [row for row, name in enumerate(examples.targets.names) if normalise(name) in ("yes", "no")]
-        counts, expert = np.zeros((kinds.max() + 1, len(polar))), np.zeros((kinds.max() + 1, examples.answers))
-        np.add.at(counts, kinds, examples.targets.answer[:, None] == polar)
-        expert[:, polar] = self.settings.prior_weight * lean(counts, self.settings.smoothing)
+        """Count the prior. Added samples have none: they get a last type of their own, whose expert says nothing."""
+        settings, answers = self.settings, examples.targets.answer
+        names, kinds = np.unique(examples.questions.question_type, return_inverse=True)
+        kinds[examples.is_added] = len(names)
+        is_counted = ~examples.is_added & (answers >= 0)
+        counts = np.zeros((len(names) + 1, examples.answers))
+        np.add.at(counts, (kinds[is_counted], answers[is_counted]), 1)
+
+        answer_types = np.array([answer_type(name) for name in examples.targets.names])
+        polar, other = answer_types == "yes/no", answer_types == "other"
+        expert, groups = np.zeros_like(counts), [polar]
+        if polar.any():
+            usual = unbiased_shares(counts[:, polar])
+            expert[:, polar] = settings.prior_weight * lean(counts[:, polar], settings.smoothing, usual)
+        if settings.open_weight:
+            expert[:, other] = settings.open_weight * lean_from_related_types(counts[:, other], settings.smoothing)
+            groups.append(other)
         self.register_buffer("kinds", torch.from_numpy(kinds), persistent=False)
         self.register_buffer("expert", torch.from_numpy(expert).float(), persistent=False)
+        self.register_buffer("groups", torch.from_numpy(np.stack(groups)), persistent=False)
 
     def forward(self, model: Model, batch: Batch, epoch: int) -> Losses:
         output = model(batch.images, batch.questions)
-        return model.losses(output._replace(logits=output.logits + self.expert[self.kinds[batch.index]]), batch)
+        logits, expert = output.logits.float(), self.expert[self.kinds[batch.index]]
+        for group in self.groups:
+            logits = moved_within(logits, expert, group)
+        return model.losses(output._replace(logits=logits), batch)

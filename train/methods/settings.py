@@ -103,8 +103,10 @@ class GgeSettings(ComponentSettings, frozen=True):
 
 class PoeSettings(ComponentSettings, frozen=True):
     prior_weight: Weight = 1.0
-    smoothing: Annotated[float, msgspec.Meta(gt=0)] = 20.0
-    """As how many questions the answers' overall shares count in each type's prior."""
+    smoothing: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    """As how many questions the usual shares count in each type's prior."""
+    open_weight: Weight = 0.0
+    """The weight of an expert on the open answers. It gains under a shift, and costs where there is none."""
 
 
 class MethodSettings(ComponentSettings, frozen=True):
