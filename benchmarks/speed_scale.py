@@ -1,7 +1,9 @@
-"""`questions`, `split` and the trainer's start-up at VQA-CP's size, against a tenth of it."""
+"""`questions`, `split`, the trainer's start-up and the audit at VQA-CP's size, against a tenth of it."""
 
+import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +11,12 @@ from generated import ANSWERS, sentences
 from measuring import Row, in_new_process, memory, timed
 
 from unprior.auditing.dataset import audit_dataset
+from unprior.auditing.subjects import audit
 from unprior.augment.questions.table import QuestionSettings, build_questions, read_questions
 from unprior.augment.splits.assignment import SplitSettings, build_split
 from unprior.eval.text import QUESTION_TYPES
 from unprior.eval.vqa import VqaScorer
+from unprior.readers.questions import read_file
 from unprior.store.artifacts import Artifact
 from unprior.store.corpus import Corpus
 from unprior.store.features import Regions, write_features
@@ -20,6 +24,7 @@ from unprior.store.questions import Questions
 from unprior.store.tables import texts, write_table
 
 QUESTIONS = 658_111
+IN_A_FILE, LONG_QUESTIONS = 20_000, 200_000
 _ON_AN_IMAGE = 5
 
 
@@ -37,8 +42,9 @@ def write_files(folder: Path, count: int) -> None:
                 for index, answer in enumerate(answers[number].tolist(), 1)
             ]
             more = {"question_type": kind, "answer_type": "other", "multiple_choice_answer": f"a{majority[number]}"}
-            questions.write(",["[not number] + json.dumps(ids | {"question": f"{kind} {text}?"}))
-            annotations.write(",["[not number] + json.dumps(ids | more | {"answers": given}))
+            separator = "," if number else "["
+            questions.write(separator + json.dumps(ids | {"question": f"{kind} {text}?"}))
+            annotations.write(separator + json.dumps(ids | more | {"answers": given}))
         for file in (questions, annotations):
             file.write("]")
     names = [str(image) for image in range(count // _ON_AN_IMAGE + 1)]
@@ -100,7 +106,9 @@ def _audit(data: Path, count: int) -> tuple[float, float]:
     questions, words = real.take(np.arange(count) % len(real)), " ".join(real.question).split()
 
     def varied(text: str) -> str:
-        return " ".join(words[random.integers(len(words))] if random.random() < 1 / 3 else one for one in text.split())
+        return " ".join(
+            words[random.integers(len(words))] if random.random() < 1 / 3 else word for word in text.split()
+        )
 
     questions.question[len(real) :] = list(map(varied, questions.question[len(real) :]))
     questions.image_id[:] = [str(row // _ON_AN_IMAGE) for row in range(count)]
@@ -116,4 +124,56 @@ def measure_audit(data: Path, work: Path) -> Iterator[Row]:
         f"{small:.1f} s and {small_peak:.2f} GB for a tenth",
         f"{large:.1f} s and {peak:.2f} GB",
         f"{large / small:.1f}× the time",
+    )
+
+
+def _long_questions(count: int) -> list[dict[str, object]]:
+    """Generate questions like CLEVR's: long, and from few words, so that every set of words is frequent."""
+    random = np.random.default_rng(0)
+    attributes = [
+        ("large", "small", "big", "tiny"),
+        ("red", "green", "blue", "cyan", "brown", "gray", "purple", "yellow"),
+        ("metal", "rubber", "shiny", "matte"),
+        ("cube", "sphere", "cylinder", "block", "ball", "thing", "object"),
+    ]
+    relations = ("left of", "right of", "behind", "in front of", "that is the same size as")
+    openings = {
+        "Is there a": ("yes", "no"),
+        "What number is there of the": tuple("0123"),
+        "What color is the": attributes[1],
+    }
+
+    def pick(options: Sequence[str]) -> str:
+        return options[int(random.random() * len(options))]
+
+    rows: list[dict[str, object]] = []
+    for number in range(count):
+        first, second, third = (" ".join(map(pick, attributes)) for _ in range(3))
+        opening = pick(list(openings))
+        question = f"{opening} {first} {pick(relations)} the {second} {pick(relations)} the {third}?"
+        rows.append({"image": number // 10, "question": question, "answer": pick(openings[opening])})
+    return rows
+
+
+def _audit_long(path: Path) -> tuple[float, float]:
+    questions = read_file(path).questions
+    in_train = questions.image_id.astype(int) % 3 > 0
+    return timed(audit_dataset, questions.take(np.flatnonzero(in_train)), questions.take(np.flatnonzero(~in_train)))[
+        0
+    ], memory()
+
+
+def _audit_file(path: Path) -> tuple[float, float]:
+    return timed(audit, path)[0], memory()
+
+
+def measure_audit_of_files(data: Path, work: Path) -> Iterator[Row]:
+    with gzip.open(data / "photos" / "questions.jsonl.gz", "rt") as file:
+        (work / "real.jsonl").write_text("".join(islice(file, IN_A_FILE)))
+    seconds, peak = in_new_process(_audit_file, work / "real.jsonl")
+    yield Row(f"`audit FILE`, {IN_A_FILE:,} real questions", "", f"{seconds:.1f} s and {peak:.2f} GB", "")
+    (work / "long.jsonl").write_text("".join(json.dumps(row) + "\n" for row in _long_questions(LONG_QUESTIONS)))
+    seconds, peak = in_new_process(_audit_long, work / "long.jsonl")
+    yield Row(
+        f"auditing a dataset of {LONG_QUESTIONS:,} questions like CLEVR's", "", f"{seconds:.1f} s and {peak:.2f} GB", ""
     )

@@ -17,7 +17,6 @@ from unprior.userio.files import digest, new_folder
 from unprior.userio.progress import say
 
 PROBES_FILE = "probes.jsonl"
-ONLY_PREDICTIONS = "it takes more than predictions; --probes writes the questions to ask"
 _ID_DIGITS = 13
 """Hexadecimal ones. JavaScript and data frames hold a number of that size exactly."""
 
@@ -34,28 +33,33 @@ def _ids(probes: Probes) -> list[int]:
     return list(map(_id_of, probes.each, probes.questions.question_id.tolist()))
 
 
+def _texts(probes: Probes, prompt: str | None) -> list[str]:
+    questions = probes.questions
+    if prompt is not None:
+        return prompts_for(questions, probes.texts, templates_of(prompt))
+    return [
+        with_options(text, questions.options_of(row), questions.hint_of(row)) for row, text in enumerate(probes.texts)
+    ]
+
+
 def write_probes(out: Path, probes: Probes, photos: Mapping[str, Member], prompt: str | None = None) -> int:
     """Write a line for each probe and the photos that they name, and return the number of lines."""
+    from unprior.augment.features.photos import photo_size
     from unprior.output.drawing import PhotoFolder, grey_photo, jpeg
 
-    questions, texts = probes.questions, [probe.text for probe in probes.each]
-    if prompt is None:
-        texts = [
-            with_options(text, questions.options_of(row), questions.hint_of(row)) for row, text in enumerate(texts)
-        ]
-    else:
-        texts = prompts_for(questions, texts, templates_of(prompt))
+    questions, texts, ids, written = probes.questions, _texts(probes, prompt), _ids(probes), probes.questions.ids()
     with new_folder(out) as folder:
         images = PhotoFolder(folder)
-        names: dict[str | None, str] = {image: images.copy(image, photo) for image, photo in photos.items()}
-        names[None] = images.add("grey", jpeg(grey_photo()))
+        names = {image: images.copy(image, photo) for image, photo in photos.items()}
+        sizes = {image: photo_size(photo) for image, photo in photos.items()}
+        greys = {size: images.add(f"grey-{size[0]}x{size[1]}", jpeg(grey_photo(size))) for size in set(sizes.values())}
         records = [
             {
-                "question_id": written if probe.kind == ORIGINAL else number,
-                "image": names[probe.shown],
-                "question": text,
+                "question_id": written[row] if probe.kind == ORIGINAL else ids[row],
+                "image": greys[sizes[questions.image_id[row]]] if probe.shown is None else names[probe.shown],
+                "question": texts[row],
             }
-            for probe, number, written, text in zip(probes.each, _ids(probes), questions.ids(), texts, strict=True)
+            for row, probe in enumerate(probes.each)
         ]
         (folder / PROBES_FILE).write_bytes(msgspec.json.Encoder().encode_lines(records))
     return len(records)
@@ -69,17 +73,17 @@ def _answers_probes(results: Results, benchmark: Benchmark) -> bool:
     return bool(others) and any(_id_of(Probe(BLIND, 0, None, text), number) in others for number, text in asked)
 
 
-def _as_predictions(results: Results, benchmark: Benchmark) -> tuple[Probes, list[str | None]]:
+def _as_predictions(results: Results, benchmark: Benchmark) -> tuple[Probes, list[str]]:
     paired, where = benchmark.answered(results), f"the {len(benchmark.rows):,} questions of {benchmark.split}"
     say(f"The predictions are in the column {' and '.join(map(repr, sorted(results.columns)))}.")
     if len(paired.rows) < len(benchmark.rows):
         say(f"{results.path} answers {len(paired.rows):,} of {where}; only those count.")
     if paired.passed_over:
         say(f"Passing over {paired.passed_over:,} predictions that are for none of {where}.")
-    return only_originals(benchmark, benchmark.rows[paired.rows]), list(paired.replies)
+    return only_originals(benchmark, benchmark.rows[paired.rows]), paired.replies
 
 
-def read_answers(results: Results, benchmark: Benchmark, seed: int) -> tuple[Probes, list[str | None]]:
+def read_answers(results: Results, benchmark: Benchmark, seed: int) -> tuple[Probes, list[str]]:
     """Pair answers with the probes, whose limit follows from their number; or else take them as predictions."""
     if not _answers_probes(results, benchmark):
         return _as_predictions(results, benchmark)

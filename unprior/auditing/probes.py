@@ -35,6 +35,14 @@ class Probes:
     questions: Questions
     """A row for each probe, with its options as they are asked."""
 
+    @property
+    def shown(self) -> list[str | None]:
+        return [probe.shown for probe in self.each]
+
+    @property
+    def texts(self) -> list[str]:
+        return [probe.text for probe in self.each]
+
     def of(self, kind: str) -> np.ndarray:
         """Return the places of the probes of one kind."""
         return np.flatnonzero([probe.kind == kind for probe in self.each])

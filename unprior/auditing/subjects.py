@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from unprior.answering.files import FileAnswerer
 from unprior.answering.opening import open_answerer, open_run
 from unprior.auditing import files
 from unprior.auditing.benchmark import Benchmark, read_benchmark
@@ -54,28 +55,26 @@ class _Audit:
             raise UserError("A model needs the photos. Name their folder, zip or Parquet file with --photos.")
         return index.of(probes.questions)
 
-    def _of_replies(self, probes: Probes, replies: list[str | None], subject: str, blind_is: str, lacks: str) -> Table:
-        """Audit the replies, and keep the result. A run is scored as training scores it: by the official rule."""
+    def of_answerer(self, answerer: Answerer, probes: Probes) -> Table:
+        """Ask the probes, and keep the result. A run is scored as training scores it: by the official rule."""
+        replies = answerer.answer(probes.questions, probes.shown, probes.texts)
         is_run = self.request.kind == "run"
         replied = scored(self.benchmark, probes, replies, normalise=not is_run)
         if self.request.save:
             save_replies(self.request.save, self.benchmark, probes, replied)
-        result = audit_model(self.benchmark, replied, lacks, is_run) | self._described(subject) | {"blind_is": blind_is}
+        lacks = answerer.lacks if is_run or BLIND not in replied else ""
+        result = audit_model(self.benchmark, replied, lacks, is_run) | self._described(answerer.name)
+        result["blind_is"] = answerer.blind_is
         if self.stages:
             save_audit(self.store, self.stages, result)
         return result
-
-    def of_answerer(self, answerer: Answerer, probes: Probes) -> Table:
-        images, texts = [probe.shown for probe in probes.each], [probe.text for probe in probes.each]
-        replies = answerer.answer(probes.questions, images, texts)
-        return self._of_replies(probes, replies, answerer.name, answerer.blind_is, answerer.lacks)
 
     def _of_answers(self, path: Path) -> Table:
         request = self.request
         results = read_predictions(path, request.columns, request.encoding)
         probes, replies = files.read_answers(results, self.benchmark, request.seed)
-        lacks = "" if len(probes.of(BLIND)) else files.ONLY_PREDICTIONS
-        return self._of_replies(probes, replies, request.name or str(path), "a grey photo", lacks)
+        answerer = FileAnswerer(request.name or str(path), probes.questions, probes.shown, probes.texts, replies)
+        return self.of_answerer(answerer, probes)
 
     def _of_guessers(self) -> Table:
         request, benchmark = self.request, self.benchmark
