@@ -111,9 +111,7 @@ def cases(data: Path) -> Iterator[tuple[str, Rows, Callable[[Rows], float], str]
 
 def main() -> None:
     data = Path(sys.argv[1] if len(sys.argv) > 1 else "../shared/data")
-    print(
-        "| benchmark | questions | kept | exact balance | chance | blind | after `clean` | after pruning |"
-    )
+    print("| benchmark | questions | kept | exact balance | chance | blind | after `clean` | after pruning |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for name, rows, judge, balanced in cases(data):
         with tempfile.TemporaryDirectory() as work, silenced():

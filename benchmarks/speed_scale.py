@@ -157,7 +157,7 @@ def _long_questions(count: int) -> list[dict[str, object]]:
 
 def _audit_long(path: Path) -> tuple[float, float]:
     questions = read_file(path).questions
-    in_train = questions.image_id.astype(int) % 3 > 0
+    in_train = questions.image_id.astype(int) % 10 > 0
     return timed(audit_dataset, questions.take(np.flatnonzero(in_train)), questions.take(np.flatnonzero(~in_train)))[
         0
     ], memory()

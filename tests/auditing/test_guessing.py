@@ -97,3 +97,11 @@ def test_bad_requests_are_refused_before_any_work(unprior):
     assert "--save is for the audit of a model" in unprior.error("audit", "bench.csv", "--save", "x.csv")
     assert "unprior ls" in unprior.error("audit", "nothing.csv")
     assert "one image" in unprior.error("audit", write_table("bench.csv", yes_no(2)))
+
+
+def test_a_large_file_is_guessed_in_blocks_nearly_as_well(monkeypatch):
+    whole = audited(rows := yes_no(1500))
+    monkeypatch.setattr("unprior.auditing.guessing.blind._WORDS_IN_A_BLOCK", 3000)
+    in_blocks = audited(rows)
+    assert (whole["folds"], in_blocks["folds"]) == (5, 2)
+    assert in_blocks["blind"] == pytest.approx(whole["blind"], abs=3)

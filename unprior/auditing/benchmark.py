@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from unprior.auditing.rules import Shortcuts
 from unprior.eval.scoring import Scorer, scorer_for
 from unprior.readers.answered import Answered, answered
 from unprior.readers.questions import QuestionFile, read_file
@@ -56,6 +58,12 @@ class Benchmark:
     @property
     def audited(self) -> Questions:
         return self.questions.take(self.rows)
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts | None:
+        """The rules of the training split, if there is one."""
+        train = self.rows_of("train")
+        return Shortcuts(self.questions.take(train)) if len(train) else None
 
     def rows_of(self, split: str) -> np.ndarray:
         """Return the rows of one of the dataset's splits. A file has none."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from unprior.auditing.benchmark import Benchmark
 from unprior.auditing.guessing.blind import CHOICE, YES_NO, Blindfolded, Guesses
-from unprior.auditing.guessing.guessers import FOLDS
 from unprior.auditing.probes import BLIND
 from unprior.auditing.replies import meanings, read_any_replies
 from unprior.auditing.shortcuts import strongest_rules, type_priors
@@ -143,7 +142,7 @@ class Guessed:
         }
         audit = self.summary() | {
             "images": len(set(self.seen.images.tolist())),
-            "folds": min(FOLDS, len(set(self._folds.tolist()))),
+            "folds": len(set(self._folds.tolist())),
             "has_open_questions": bool(set(self.seen.kinds.tolist()) - {CHOICE, YES_NO}),
             "turned_round": self.turned_round(),
             "choices": self.choices(),

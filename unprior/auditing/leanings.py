@@ -13,6 +13,7 @@ from unprior.eval.intervals import Estimate, estimate
 from unprior.eval.prior import Prior
 from unprior.store.questions import LABELS
 
+_MOST_TO_LEARN_FROM = 20_000
 _FEWEST_TO_GUESS = 20
 """With fewer images, a benchmark's own questions give no prior to speak of."""
 
@@ -31,7 +32,8 @@ def prior_answers(benchmark: Benchmark, rows: np.ndarray) -> PriorAnswers | None
     if len(train) and not questions.has_options:
         replies[rows] = Prior(questions.take(train)).answers(questions.take(rows))
         return PriorAnswers(replies, "the answer that such a question most often had in training")
-    known = np.unique(np.concatenate([benchmark.rows, rows, train]))
+    others = np.random.default_rng(0).permutation(np.concatenate([benchmark.rows, train]))[:_MOST_TO_LEARN_FROM]
+    known = np.union1d(rows, others)
     if len(set(questions.image_id[known].tolist())) < _FEWEST_TO_GUESS:
         return None
     seen = Blindfolded(questions.take(known))

@@ -6,7 +6,6 @@ from unprior.auditing import leanings
 from unprior.auditing.benchmark import Benchmark
 from unprior.auditing.probes import BLIND, ORIGINAL, REWORDED, ROTATED, SWAPPED, USUAL
 from unprior.auditing.replies import Replied
-from unprior.auditing.rules import Shortcuts
 from unprior.auditing.tails import head_and_tail
 from unprior.auditing.verdict import Evidence, model_verdict
 from unprior.eval.comparison import ALL, by_answer_type
@@ -63,9 +62,8 @@ def _of_subsets(benchmark: Benchmark, original: Replied) -> Measures:
     places = np.searchsorted(benchmark.rows, original.rows)
     head, tail = head_and_tail(benchmark.audited)
     subsets = {"head": head[places], "tail": tail[places]}
-    train = benchmark.rows_of("train")
-    if len(train):
-        subsets["counterexamples"] = Shortcuts(benchmark.questions.take(train)).counterexamples(original.questions)
+    if benchmark.shortcuts:
+        subsets["counterexamples"] = benchmark.shortcuts.counterexamples(original.questions)
     return {name: original.mean(original.scores, where) for name, where in subsets.items()}
 
 

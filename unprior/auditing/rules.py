@@ -64,28 +64,29 @@ class Shortcuts:
         common = [answer for answer, _ in Counter(normalised).most_common(MOST_ANSWERS)]
         self._numbers = {answer: number for number, answer in enumerate(common)}
         self.names = [spelling[answer] for answer in common]
-        answers = np.array([self._numbers.get(answer, -1) for answer in normalised])
+        answers = np.array([self._numbers.get(answer, -1) for answer in normalised], dtype=np.int16)
         train, answers = train.take(np.flatnonzero(answers >= 0)), answers[answers >= 0]
         self._least = max(LEAST_COUNT, round(LEAST_SHARE * len(train)))
         self._words = self._telling_words(train.question.tolist(), answers)
         self._levels: list[np.ndarray] = []
         """For each size, the sorted keys of its sets."""
-        self._sets: list[tuple[int, ...]] = []
-        shorter: list[tuple[int, ...]] = [()]
-        tokens, counted, vocabulary = self._tokens(train), [], len(self._words)
+        tokens, counted = self._tokens(train), []
         occurrences = _Occurrences.of_the_empty_set(len(train))
         for size in range(1, MOST_WORDS + 1):
-            occurrences = occurrences.grown(tokens, vocabulary)
+            occurrences = occurrences.grown(tokens, len(self._words))
             keys, *statistics = self._frequent(occurrences.key, answers[occurrences.row])
             self._levels.append(keys)
+            counted.append(statistics)
             if size < MOST_WORDS:
                 occurrences = occurrences.among(keys)
-            shorter = [(*shorter[key // vocabulary], key % vocabulary) for key in keys.tolist()]
-            self._sets += shorter
-            counted.append(statistics)
+        self._starts = np.cumsum([0, *map(len, self._levels)])
+        """Where each size's sets begin, among all the sets."""
         self.answer, self._hits, self._support = map(np.concatenate, zip(*counted, strict=True))
         """For each set: the number of its commonest answer, how often it has that, and how often it occurs."""
-        self._is_rule = self._worth_keeping(float((answers == 0).mean()))
+        commonest_share = float((answers == 0).mean())
+        self._is_rule = np.concatenate(
+            [self._worth_keeping(size, commonest_share) for size in range(1, MOST_WORDS + 1)]
+        )
 
     def _telling_words(self, texts: list[str], answers: np.ndarray) -> list[str]:
         """List the words that can be in a rule, first those that change the odds of the answers most."""
@@ -122,22 +123,32 @@ class Shortcuts:
         start, end = (running[np.searchsorted(owners, owners[best], side)] for side in ("left", "right"))
         return owners[best], pairs[best] % len(self.names), counts[best], end - start
 
-    def _worth_keeping(self, commonest_share: float) -> np.ndarray:
+    def _spelt(self, size: int, numbers: np.ndarray) -> list[np.ndarray]:
+        """Return the words of those sets of one size, an array for each place."""
+        places = []
+        for keys in reversed(self._levels[:size]):
+            numbers, word = np.divmod(keys[numbers], len(self._words))
+            places.insert(0, word)
+        return places
+
+    def _worth_keeping(self, size: int, commonest_share: float) -> np.ndarray:
         """Tell which sets are rules: confident, and more so than any with one word less and the same answer."""
-        confidences = (self._hits / self._support).tolist()
-        best = dict(zip(self._sets, zip(self.answer.tolist(), confidences, strict=True), strict=True))
-        best[()] = 0, commonest_share
-
-        def adds(numbers: tuple[int, ...]) -> bool:
-            answer, confidence = best[numbers]
-            shorter = (best[numbers[:place] + numbers[place + 1 :]] for place in range(len(numbers)))
-            is_known = any(other == answer and share >= confidence for other, share in shorter)
-            return confidence >= LEAST_CONFIDENCE and not is_known
-
-        return np.array(list(map(adds, self._sets)), dtype=bool)
+        confidence, sets = self._hits / self._support, np.arange(self._starts[size - 1], self._starts[size])
+        is_rule = confidence[sets] >= LEAST_CONFIDENCE
+        if size == 1:
+            return is_rule & ((self.answer[sets] != 0) | (confidence[sets] > commonest_share))
+        places = self._spelt(size, np.arange(len(sets)))
+        for left_out in range(size):
+            numbers = np.zeros(len(sets), dtype=np.int64)
+            for keys, word in zip(self._levels, places[:left_out] + places[left_out + 1 :], strict=False):
+                numbers = np.searchsorted(keys, numbers * len(self._words) + word)
+            shorter = self._starts[size - 2] + numbers
+            is_rule &= (self.answer[shorter] != self.answer[sets]) | (confidence[shorter] < confidence[sets])
+        return is_rule
 
     def words_of(self, rule: int) -> list[str]:
-        return [self._words[number] for number in self._sets[rule]]
+        size = int(np.searchsorted(self._starts, rule, side="right"))
+        return [self._words[word[0]] for word in self._spelt(size, np.array([rule - self._starts[size - 1]]))]
 
     def numbers_of(self, questions: Questions, answers: np.ndarray) -> np.ndarray:
         """Number some of the questions' answers as `answer` does; -1 for one that no rule can give."""
@@ -147,13 +158,12 @@ class Shortcuts:
     def matches(self, questions: Questions) -> Iterator[Matches]:
         every = self._tokens(questions)
         for first in range(0, len(every), _AT_ONCE):
-            tokens, sets_before = every[first : first + _AT_ONCE], 0
+            tokens = every[first : first + _AT_ONCE]
             occurrences = _Occurrences.of_the_empty_set(len(tokens))
-            for keys in self._levels:
+            for keys, sets_before in zip(self._levels, self._starts, strict=False):
                 occurrences = occurrences.grown(tokens, len(self._words)).among(keys)
                 rules = occurrences.take(self._is_rule[sets_before + occurrences.key])
                 yield Matches(first + rules.row, sets_before + rules.key)
-                sets_before += len(keys)
 
     def counterexamples(self, questions: Questions) -> np.ndarray:
         """Tell for each question whether rules match it, and none of them gives any annotator's answer."""

@@ -72,7 +72,7 @@ def parts_of(seen: Blindfolded, budget: float | None, positions: bool) -> list[P
     for kind, closed in sorted(set(zip(seen.kinds.tolist(), is_closed.tolist(), strict=True))):
         rows = np.flatnonzero((seen.kinds == kind) & (is_closed == closed) & is_first)
         open_share = OPEN_BUDGET if budget is None else budget
-        parts.append(_part(seen, rows, choices, 1 if closed else open_share, positions))
+        parts += [_part(seen, block, choices, 1 if closed else open_share, positions) for block in seen.blocks(rows)]
     return parts
 
 

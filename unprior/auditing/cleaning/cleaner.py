@@ -36,15 +36,13 @@ def _check_format(file: QuestionFile, out: Path) -> None:
 def _still_guessable(after: Table) -> list[str]:
     kinds = [kind for kind, part in after["by_answer_type"].items() if part["guessable"]]
     if not kinds:
-        return []
-    return [f"The guesser still beats chance on these answers: {examples(kinds)}"]
+        return ["The guesser does not beat chance on any type of answer."] if after["interval"] else []
+    return [f"The guesser still beats chance on these types of answer: {examples(kinds)}"]
 
 
 def _notes(file: QuestionFile, choice: choosing.Choice, reordered: int, floor: int, out: Path) -> list[str]:
     total, dropped = len(file.questions), len(choice.dropped)
     notes = [f"Wrote {total - dropped:,} of the {total:,} questions to {out}."]
-    if not dropped and not reordered and not choice.over_budget and not choice.floored:
-        notes.append("No shortcut was clear enough to act on, so nothing has changed.")
     if reordered:
         notes.append(
             f"The options' order gave answers away, so those of {reordered:,} questions are shuffled. Predictions that "

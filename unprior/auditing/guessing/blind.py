@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unprior.auditing.guessing.chance import family_sizes
-from unprior.auditing.guessing.guessers import by_all_cues, folds_by_image
+from unprior.auditing.guessing.guessers import FOLDS, by_all_cues, folds_by_image
 from unprior.auditing.guessing.slates import Choices, OpenQuestions
 from unprior.eval.answers import answer_type, normaliser
 from unprior.eval.metrics.base import Scorer
@@ -14,6 +14,7 @@ from unprior.eval.prior import spellings
 from unprior.store.questions import LABELS, Questions
 
 CHOICE, YES_NO = "choice", "yes/no"
+_WORDS_IN_A_BLOCK, _BLOCKS_OF_A_LARGE_FILE = 150_000, 3
 
 
 class Guesses(NamedTuple):
@@ -33,6 +34,7 @@ class Blindfolded:
         rows = range(len(questions))
         self.texts = [f"{questions.question[row]} {questions.hint_of(row)}" for row in rows]
         self.options = [questions.options_of(row) for row in rows]
+        self._words = np.array([text.count(" ") for text in self.texts])
         self.images = questions.image_id
         if len(questions.group):  # a question's rotations must stay in one fold
             _, first, group = np.unique(questions.group, return_index=True, return_inverse=True)
@@ -91,14 +93,25 @@ class Blindfolded:
             total += np.where(is_new & (kinds[given] == self.kinds), scorer.scores([texts[row] for row in given]), 0)
         return total / self.choices()
 
+    def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Cut rows into blocks that are guessed apart, to bound the memory. Questions that open alike stay together."""
+        if not len(rows):
+            return []
+        ordered = np.array(sorted(rows.tolist(), key=self.texts.__getitem__))
+        running = self._words[ordered].cumsum()
+        count = -(-int(running[-1]) // _WORDS_IN_A_BLOCK)
+        block = (running - 1) * count // running[-1]
+        return [np.sort(ordered[block == number]) for number in np.unique(block)]
+
     def folds(self, seed: int) -> np.ndarray:
-        return folds_by_image(self.images, np.random.default_rng(seed))
+        """Give each question a fold. So many questions that they fill several blocks need only two."""
+        is_large = self._words.sum() > _BLOCKS_OF_A_LARGE_FILE * _WORDS_IN_A_BLOCK
+        return folds_by_image(self.images, np.random.default_rng(seed), 2 if is_large else FOLDS)
 
     def guess_choices(self, folds: np.ndarray, **hidden: bool) -> Guesses:
         """Guess the multiple-choice questions, with what `choice_quiz` can hide. The others get no reply."""
-        rows, replies = np.flatnonzero(self.kinds == CHOICE), np.full(len(folds), "", dtype=object)
-        confidence = np.zeros(len(folds))
-        if len(rows):
+        replies, confidence = np.full(len(folds), "", dtype=object), np.zeros(len(folds))
+        for rows in self.blocks(np.flatnonzero(self.kinds == CHOICE)):
             beliefs = by_all_cues(self.choice_quiz(rows, **hidden), folds[rows])
             replies[rows] = [LABELS[position] for position in beliefs.guesses().tolist()]
             confidence[rows] = beliefs.probabilities.max(axis=1)
@@ -107,8 +120,7 @@ class Blindfolded:
     def guess(self, folds: np.ndarray) -> Guesses:
         """Guess every question from the other folds' questions. The guesser is not told an answer's type."""
         replies, confidence = self.guess_choices(folds)
-        rows = np.flatnonzero(self.kinds != CHOICE)
-        if len(rows):
+        for rows in self.blocks(np.flatnonzero(self.kinds != CHOICE)):
             names, spelling = self.numbered(rows)[0], spellings(self.questions.take(rows))
             beliefs = by_all_cues(self.open_quiz(rows), folds[rows])
             for row, number in zip(rows.tolist(), beliefs.guesses().tolist(), strict=True):

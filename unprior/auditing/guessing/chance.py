@@ -4,6 +4,7 @@ To say a colour when asked for one is no shortcut. So answers form families: two
 open with the same words have had both. People's free answers run together into one large family.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -35,7 +36,7 @@ def _openings(tokens: list[list[str]], answers: np.ndarray) -> np.ndarray:
 
 def family_sizes(texts: Sequence[str], answers: np.ndarray) -> np.ndarray:
     """Count the answers in the family of each question's answer. Answers are numbered from 0."""
-    opening = _openings([words(text) for text in texts], answers)
+    opening = _openings([list(map(sys.intern, words(text))) for text in texts], answers)
     family = np.arange(int(answers.max()) + 1)
     while True:
         lowest = np.full(int(opening.max()) + 1, len(family))

@@ -101,7 +101,8 @@ class OpenQuestions:
         if size <= CANDIDATES:
             candidates = np.tile(np.arange(size), (count, 1))
             parts = [_crossed(self._cues, candidates, self.truth, training)]
-            return Offer(_joined(candidates >= 0, self.truth, parts), candidates)
+            is_known = np.bincount(self.truth[training], minlength=size) > 0
+            return Offer(_joined(candidates >= 0, self.truth, parts), np.where(is_known, candidates, OTHER))
         proposed, support = _proposed(self._cues, self.truth, training)
         candidates = np.column_stack([proposed, np.full(count, OTHER)])
         is_true = candidates == self.truth[:, None]
