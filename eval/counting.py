@@ -13,13 +13,14 @@ from unprior.store.questions import Questions
 
 _KINDS = np.array(["complex", "simple"])
 _LARGEST = 1e9
+_DECIMAL_COMMA = re.compile(r"^\s*(-?[0-9]+),([0-9]+)\s*$")
 _ABOVE_TEN = "eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty".split()
 _COUNT_WORDS = {word: str(count) for count, word in enumerate(_ABOVE_TEN, 11)}
 
 
 def _number(reply: str) -> float:
     """The one number that a reply gives, as "2", "2.4", "two" and "There are 2." do; else NaN."""
-    answer = answer_of(reply)
+    answer = _DECIMAL_COMMA.sub(r"\1.\2", answer_of(reply))
     try:
         numbers = {float(answer)}
     except ValueError:

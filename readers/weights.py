@@ -16,11 +16,11 @@ from unprior.userio.tables import ColumnFinder, read_rows, tables_in
 def _weight(value: object) -> float:
     text = as_text(value, "weight")
     try:
-        weight = float(text)
+        weight = float(text.replace(",", "."))
     except ValueError:
         weight = math.nan
     if not 0 <= weight < math.inf:
-        raise ValueError(f"the weight {text!r} is no number from 0 up, written with a decimal point")
+        raise ValueError(f"the weight {text!r} is no number from 0 up")
     return weight
 
 

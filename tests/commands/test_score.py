@@ -152,7 +152,7 @@ def test_replies_without_labels_are_direct_answers(unprior):
 
 def test_weights_and_any_column_of_either_file(unprior, truth):
     write_csv("r.csv", [("07", "Ann", "short"), (1, "x", "long")], ("question_id", "prediction", "Prompt Style"))
-    write_csv("w.csv", [(1, 0.5), ("07", 1.5)], ("question_id", "weight"))
+    write_csv("w.csv", [(1, "0,5"), ("07", 1.5)], ("question_id", "weight"))
     metrics = unprior.json("score", "r.csv", truth, "--weights", "w.csv", "--by", "prompt_style", "image")
     assert (metrics["accuracy"], metrics["accuracy_unweighted"]) == (75, 50)
     assert metrics["by"] == {"prompt_style": {"long": 0, "short": 100}, "image": {"a.jpg": 100, "b.jpg": 0}}

@@ -99,4 +99,5 @@ def test_a_count_is_the_one_number_of_a_reply():
     counts = scorer([2] * 5 + [12])
     replies = ["2.2", "There are two dogs.", "2 or 3", "lots", "4", "twelve"]
     assert counts.answers(replies) == ["2", "2", "", "", "4", "12"]
+    assert counts.answers(["2,2"] * 6) == ["2"] * 6
     assert counts.metrics(replies)["rmse"] == pytest.approx(((0.04 + 4) / 4) ** 0.5)
