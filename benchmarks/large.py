@@ -9,7 +9,8 @@ it stopped. The parts are in large_rows.toml:
     ddg         DDG's losses, added one at a time, on that split
     soft        DDG on VQA v2's questions, with their ten answers and with only the commonest
     tallyqa-cp, odd-even, tallyqa    the SCN paper's rows on TallyQA's questions, under each split
-    tuning      the default of vqa-boxes on a shifted part cut from train, for choosing settings (not run by default)
+    tuning, count-tuning    the recipes' defaults on a shifted part cut from train, for choosing settings. These two
+                run only if they are named, the second after tallyqa-cp.
 """
 
 import argparse
@@ -58,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("parts", nargs="*", default=[name for name in PARTS if name != "tuning"])
+    parser.add_argument("parts", nargs="*", default=[name for name in PARTS if "tuning" not in name])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1, help="how many trainings run at once")
     parser.add_argument("--built", action="store_true", help="take the store's datasets as they are, as after a pull")

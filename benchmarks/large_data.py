@@ -5,6 +5,8 @@ import gzip
 import json
 from pathlib import Path
 
+from unprior.store.store import Store
+
 SHARE = 0.02
 """The share of the distinct texts that is translated. All of them take hours on two cores."""
 _COUNTING_SPLITS = {"tallyqa-cp": "tallyqa-cp", "odd-even": "odd-even", "tallyqa": "random"}
@@ -22,6 +24,10 @@ def write_recipe(name: str, data: Path) -> Path:
     elif name in _COUNTING_SPLITS:
         base = "count-boxes"
         lines = [f"questions.train = {files('tallyqa_coco.csv.gz')}", f'split.scheme = "{_COUNTING_SPLITS[name]}"']
+    elif name == "count-dev":
+        _write_training_side("tallyqa-cp", Path("count-dev.jsonl"))
+        base, lines = "count-boxes", ['questions.train = ["count-dev.jsonl"]', 'split.scheme = "tallyqa-cp"']
+        lines += ["split.test = 0.25"]
     else:
         _write_vqa2(Path(f"{name}.jsonl"), data, all_answers=name == "vqa2-soft")
         lines = [f'questions.train = ["{name}.jsonl"]', 'split.scheme = "vqa-cp"', "propagation = false"]
@@ -29,6 +35,16 @@ def write_recipe(name: str, data: Path) -> Path:
     path = Path(f"{name}.toml")
     path.write_text("\n".join([f'extends = "{base}"', *lines, f"features.boxes = {files('coco_boxes.csv.gz')}\n"]))
     return path
+
+
+def _write_training_side(name: str, path: Path) -> None:
+    """Write the train and val questions of a dataset that is built."""
+    store = Store()
+    corpus = store.corpus(store.dataset(name).require(["questions", "split"], "tuning"))
+    questions = corpus.questions.take(corpus.rows("train", "val"))
+    rows = zip(questions.image, questions.question, questions.answer, strict=True)
+    records = ({"image_id": image, "question": text, "answer": answer} for image, text, answer in rows)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
 
 
 def _write_vqa2(path: Path, data: Path, all_answers: bool) -> None:
