@@ -27,9 +27,8 @@ PHASES = {1: 12, 13: 18}
 PATHS: dict[str, dict[str, Any]] = {
     "float32, streamed (the default)": {},
     "mixed precision, resident": {"fast": True, "compile": False},
-    "the same, replayed": {"fast": True, "compile": False, "replay": True},
     "fast: mixed, resident, compiled": {"fast": True},
-    "the same, compiled and replayed": {"fast": True, "replay": True},
+    "the same, as CUDA graphs": {"fast": True, "compile": "graphs"},
 }
 NO_DROPOUT = dict.fromkeys(("word_dropout", "attention_dropout", "dropout", "classifier_dropout"), 0)
 _WARM_UP = 5
@@ -41,8 +40,8 @@ def losses(corpus: Corpus, table: dict[str, Any]) -> np.ndarray:
     device, rows = training.predictor.device, np.arange(min(64, len(training.train)))
     batch, permutation = training.train.batch(rows, device), torch.from_numpy(np.roll(rows, 1)).to(device)
     with torch.no_grad(), training.predictor.autocast():
-        found = [training.method(training.predictor.model.train(), batch, epoch, permutation) for epoch in PHASES]
-    return np.array([float(value) for phase in found for value in phase.values()])
+        measured = [training.method(training.predictor.model.train(), batch, epoch, permutation) for epoch in PHASES]
+    return np.array([float(value) for phase in measured for value in phase.values()])
 
 
 def seconds_for_30_epochs(corpus: Corpus, table: dict[str, Any], steps: int) -> float:
@@ -51,10 +50,10 @@ def seconds_for_30_epochs(corpus: Corpus, table: dict[str, Any], steps: int) -> 
     device, size = training.predictor.device, training.config.loop.batch_size
     step, total = Step(training.predictor, training.method, training.config.loop), 0.0
     for epoch, length in PHASES.items():
-        take_step = step.of_epoch(training.train, epoch)
+        step.start_epoch(epoch)
         batches = np.random.default_rng(epoch).integers(len(training.train), size=(_WARM_UP + steps, size))
-        for number, tensors in enumerate(training.train.tensors(batches, device), 1):
-            loss = take_step(tensors)["vqa"]
+        for number, batch in enumerate(training.train.stream(batches, device), 1):
+            loss = step(batch, epoch)["vqa"]
             if number == _WARM_UP:
                 loss.item()  # waits for the device
                 start = time.perf_counter()
@@ -79,9 +78,9 @@ def main() -> None:
         reference = losses(corpus, common | {"device": "cpu"})
         agree = True
         for precision, tolerance in (("float32", 0.01), ("mixed", 0.1)):
-            found = losses(corpus, common | {"precision": precision})
-            print(f"losses in {precision} against the CPU's: within {np.abs(found / reference - 1).max():.2%}")
-            agree &= np.allclose(found, reference, rtol=tolerance, atol=0)
+            measured = losses(corpus, common | {"precision": precision})
+            print(f"losses in {precision} against the CPU's: within {np.abs(measured / reference - 1).max():.2%}")
+            agree &= np.allclose(measured, reference, rtol=tolerance, atol=0)
         print("\n| path | questions/s | 30 epochs of VQA-CP |\n|---|---|---|")
         for label, table in PATHS.items():
             seconds = seconds_for_30_epochs(corpus, common | table, arguments.steps)

@@ -8,8 +8,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from unprior.eval.choices import LABELS
 from unprior.userio.errors import Damaged
 from unprior.userio.files import write_bytes
+
+NO_KNOWN_OPTION, OPEN_QUESTION = -1, -2
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,16 @@ class Predictions:
     """A regressor's raw output."""
     counted: np.ndarray | None = None
     """(questions,): True where `region_scores` are parts of a count, for a model that says."""
+    option: np.ndarray | None = None
+    """(questions,): the option that scores highest, `NO_KNOWN_OPTION` or `OPEN_QUESTION`; for multiple choice."""
 
     def answers(self, vocabulary: list[str]) -> list[str]:
-        return [vocabulary[index] for index in self.top[:, 0].tolist()]
+        """Give each reply: the best answer, or an option's label. It is empty if the model knows none of them."""
+        best = [vocabulary[index] for index in self.top[:, 0].tolist()]
+        if self.option is None:
+            return best
+        replies = {NO_KNOWN_OPTION: "", **dict(enumerate(LABELS))}
+        return [replies.get(option, answer) for option, answer in zip(self.option.tolist(), best, strict=True)]
 
     @staticmethod
     def path(run: Path, split: str) -> Path:

@@ -51,9 +51,10 @@ class CorpusAnswerer:
         examples = self.predictor.examples(
             self.corpus, rows_of(questions.question_id, self.corpus.questions.question_id)
         )
+        stored_texts, examples.questions = examples.questions.question.tolist(), questions  # its options may be rotated
         if images is not None:
             examples.image_rows = np.array([BLANK if image is None else self._image_rows[image] for image in images])
-        if texts is not None and list(texts) != examples.questions.question.tolist():
+        if texts is not None and list(texts) != stored_texts:
             if examples.columns and self._new_columns is None:
                 raise UserError(f"The model reads {', '.join(examples.columns)}, which a new text does not have.")
             examples.reword(texts, self.predictor.card.words, self._new_columns(texts) if self._new_columns else {})

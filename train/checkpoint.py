@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import torch
@@ -9,10 +10,13 @@ from torch import Tensor
 
 from unprior.eval.vqa import Metrics
 from unprior.store.runs import RESUME_FILE
+from unprior.train.precision import name_of
 from unprior.train.step import Step
 from unprior.train.tensor_files import load_tensors, save_tensors, tensor_checksum
 from unprior.userio.errors import Damaged
 from unprior.userio.files import digest
+
+_Measured = Literal["float32", "bfloat16"]
 
 
 class Epoch(msgspec.Struct, frozen=True):
@@ -46,6 +50,7 @@ class Checkpoint:
         self._path, self._trained, self._predictor = folder / RESUME_FILE, step.trained, step.predictor
         self._frozen = {f"model.{name}" for name in step.predictor.card.frozen}
         self._optimiser, self._scaler = step.optimiser, step.scaler
+        self._is_measured = step.settings.precision == "auto" and step.predictor.device.type == "cpu"
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
         """The weights of the chosen epoch."""
@@ -64,6 +69,8 @@ class Checkpoint:
         texts = {name: tensor.numpy().tobytes() for name, tensor in parts.pop("json").items()}
         self.history = msgspec.json.decode(texts["history"], type=list[Epoch])
         self._scaler.load_state_dict(msgspec.json.decode(texts["scaler"]))
+        if "precision" in texts and self._is_measured:  # a run goes on as it began, on any machine
+            self._predictor.dtype = getattr(torch, msgspec.json.decode(texts["precision"], type=_Measured))
         self.best = parts.pop("best", {})
         self._trained.load_state_dict(self._trained.state_dict() | parts.pop("current", {}))
         moments = {int(part.removeprefix("adam.")): values for part, values in parts.items()}
@@ -75,8 +82,11 @@ class Checkpoint:
             self.best = {
                 name: tensor.detach().to("cpu", copy=True) for name, tensor in self._predictor.weights().items()
             }
+        facts: dict[str, object] = {"history": self.history, "scaler": self._scaler.state_dict()}
+        if self._is_measured:
+            facts["precision"] = name_of(self._predictor.dtype)
         parts = {
-            "json": {"history": _as_tensor(self.history), "scaler": _as_tensor(self._scaler.state_dict())},
+            "json": {name: _as_tensor(value) for name, value in facts.items()},
             "best": self.best,
             "current": {
                 name: weight for name, weight in self._trained.state_dict().items() if name not in self._frozen

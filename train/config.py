@@ -28,12 +28,12 @@ class Config:
     method_settings: ComponentSettings
 
     def table(self) -> Table:
-        """Every setting that applies."""
+        """Give every setting that applies."""
         parts = (self.loop, self.answers, self.model_settings, self.method_settings)
         return merge(*(part.as_table() for part in parts))
 
     def on(self, device_type: str, processes: int) -> "Config":
-        """With `replay` settled: it takes one GPU, and a step of one batch."""
+        """Settle `replay`, which takes one GPU and a step of one batch."""
         loop = self.loop
         is_wanted = loop.compile == "graphs" if loop.replay is None else loop.replay
         replay = is_wanted and device_type == "cuda" and processes == loop.accumulate == 1
@@ -55,7 +55,7 @@ class Config:
 
 
 def stages_of(reads: Iterable[str]) -> list[str]:
-    """The stages to open for those stages and columns."""
+    """List the stages to open for those stages and columns."""
     return list(dict.fromkeys((QUESTIONS, SPLIT, *map(stage_of, reads))))
 
 
@@ -90,7 +90,7 @@ def _check_keys(task: str, table: Mapping[str, Any], where: str, top: bool = Tru
 
 
 def resolve(task: str, *layers: Mapping[str, Any], where: str = "train") -> Config:
-    """The settings of one training. Each layer is a `[train]` table, and overrides those before it."""
+    """Work out the settings of one training. Each layer is a `[train]` table, and overrides those before it."""
     for layer in layers:
         _check_keys(task, layer, where)
 

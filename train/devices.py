@@ -20,26 +20,26 @@ def cores() -> int:
 
 
 @cache
-def _unusable() -> str:
-    """Why torch cannot use this machine's GPU, with the fix; nothing if it can, or if there is none."""
+def _unusable(index: int) -> str:
+    """Say why torch cannot use that GPU, with the fix; nothing if it can, or if the machine has none."""
     import torch
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
             try:
-                torch.ones(1, device="cuda").add_(1).item()
-                return ""
-            except torch.OutOfMemoryError:
+                torch.ones(1, device=f"cuda:{index}").add_(1).item()
                 return ""
             except RuntimeError as error:  # such as a card that is older than any that this build has kernels for
                 cause = str(error)
+                if "out of memory" in cause:  # a full card works, and the work itself will say that it is full
+                    return ""
         elif not _DRIVER.exists() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
             return ""
+        elif caught:
+            cause = str(caught[0].message)
         else:
-            cause = (
-                str(caught[0].message) if caught else "it sees no device" if torch.version.cuda else "it is a CPU build"
-            )
+            cause = "it sees no device" if torch.version.cuda else "it is a CPU build"
     return (
         f"This machine has an NVIDIA driver, but torch {torch.__version__} cannot use a GPU: "
         f"{cause.splitlines()[0].rstrip('.')}. "
@@ -48,12 +48,12 @@ def _unusable() -> str:
 
 
 def describe_gpu() -> tuple[bool, str]:
-    """Whether torch can use a GPU, and a sentence that says which, or why not."""
+    """Tell whether torch can use a GPU, with a sentence that says which, or why not."""
     import torch
 
-    if not _unusable() and torch.cuda.is_available():
+    if not _unusable(0) and torch.cuda.is_available():
         return True, f"A GPU was found: {torch.cuda.get_device_name()}."
-    return False, _unusable() or "No GPU was found."
+    return False, _unusable(0) or "No GPU was found."
 
 
 def check_device(name: str) -> None:
@@ -62,28 +62,29 @@ def check_device(name: str) -> None:
         choose_device(name)
 
 
-def choose_device(name: str) -> "torch.device":
+def choose_device(name: str, index: int = 0) -> "torch.device":
+    """Settle a `device` setting. `index` is the GPU to take where it names none. No other GPU is touched."""
     import torch
 
-    if name == "auto":
-        if _unusable():
-            say_once(f"Warning: using the CPU. {_unusable()}")
-        return torch.device("cuda" if torch.cuda.is_available() and not _unusable() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and _unusable():
-        raise UserError(_unusable())
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(f'The device is set to "{name}", but torch {torch.__version__} sees no such GPU. Use "auto".')
-    return device
+    if name == "cpu":
+        return torch.device("cpu")
+    named = None if name == "auto" else torch.device(name).index
+    index = index if named is None else named
+    if index and torch.cuda.is_available() and index >= torch.cuda.device_count():
+        raise UserError(f"There is no GPU cuda:{index}: torch sees {torch.cuda.device_count()}, counted from 0.")
+    fault = _unusable(index)
+    if torch.cuda.is_available() and not fault:
+        return torch.device("cuda", index) if index or named is not None else torch.device("cuda")
+    if name != "auto":
+        missing = f'The device is set to "{name}", but torch {torch.__version__} sees no such GPU. Use "auto".'
+        raise UserError(fault or missing)
+    if fault:
+        say_once(f"Warning: using the CPU. {fault}")
+    return torch.device("cpu")
 
 
 def choose_dtype(precision: str, device: "torch.device") -> "torch.dtype":
-    import torch
+    """Settle the `precision` of a pretrained encoder. It is here for modules that import torch only to compute."""
+    from unprior.train import precision as formats
 
-    if precision == "auto":  # a CPU that only emulates bfloat16 is several times slower with it
-        is_native = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-        precision = "mixed" if is_native else "float32"
-    if precision == "mixed":
-        is_old = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.float16 if is_old else torch.bfloat16
-    return getattr(torch, precision)
+    return formats.choose_dtype(precision, device)

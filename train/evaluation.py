@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from unprior.eval.official import write_results
-from unprior.eval.predictions import Predictions
-from unprior.eval.scoring import SCORERS
+from unprior.eval.predictions import NO_KNOWN_OPTION, Predictions
+from unprior.eval.scoring import scorer_for
 from unprior.eval.vqa import Metrics
 from unprior.store import stage_names
 from unprior.store.artifacts import Record
@@ -20,7 +20,7 @@ from unprior.store.store import Store
 from unprior.store.tables import rows_of
 from unprior.train.config import stages_of
 from unprior.userio.errors import UserError
-from unprior.userio.files import write_json
+from unprior.userio.files import write_bytes, write_json
 from unprior.userio.progress import progress, say
 from unprior.userio.settings import Table
 
@@ -47,7 +47,17 @@ def save_predictions(run: Path, name: str, predictions: Predictions, swapped: Pr
 def scored(card: Card, questions: Questions, predictions: Predictions | None) -> Metrics | None:
     if predictions is None or not questions.has_answers:
         return None
-    return SCORERS[card.task](questions).metrics(predictions.answers(card.answers), predictions.value)
+    return scorer_for(questions, card.task).metrics(predictions.answers(card.answers), predictions.value)
+
+
+def warn_of_unknown_options(predictions: Predictions, split: str) -> None:
+    unknown = 0 if predictions.option is None else int((predictions.option == NO_KNOWN_OPTION).sum())
+    if unknown:
+        say(
+            f"Warning: the model gives no answer to {unknown:,} of the {len(predictions.top):,} {split} questions, "
+            "which count as wrong. It can only choose among the answers that it was trained on, and none of their "
+            "options is one. For such questions, audit a pretrained model: unprior audit DATASET --model NAME"
+        )
 
 
 def evaluate(
@@ -67,6 +77,7 @@ def evaluate(
     else:
         questions, predictions, swapped = _predict(store, run, record, split, dataset)
     warn_of_overlap(store, record, questions)
+    warn_of_unknown_options(predictions, split)
     path = write_split_results(run, name, predictions, card.answers, questions)
     metrics = scored(card, questions, predictions)
     if dataset:
@@ -74,7 +85,16 @@ def evaluate(
         versions = {stage: built.version for stage, built in dataset.stages.items()}
         described = {"dataset": dataset.ref, "split": split, "stages": versions, "metrics": metrics}
         write_json(run / f"metrics_{name}.json", described | {"swapped": scored(card, questions, swapped)})
+        current = store.find_dataset(dataset.name)
+        if dataset.ref != dataset.name and current and current.ref == dataset.ref:
+            _copy_under(run, name, f"{dataset.name}_{split}")
     return path, metrics
+
+
+def _copy_under(run: Path, name: str, other: str) -> None:
+    """Give an evaluation's files a second name, under which a script finds those of a dataset's current state."""
+    for pattern in ("results_{}.json", "metrics_{}.json", "predictions_{}.safetensors"):
+        write_bytes(run / pattern.format(other), (run / pattern.format(name)).read_bytes())
 
 
 def warn_of_overlap(store: Store, record: RunRecord, questions: Questions) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unprior.eval.scoring import SCORERS, Scorer
+from unprior.eval.scoring import Scorer, scorer_for
 from unprior.eval.summary import headline
 from unprior.eval.vqa import Metrics
 from unprior.store.runs import EPOCHS_FILE
@@ -36,13 +36,14 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
     checkpoint = Checkpoint(folder, step)
     checkpoint.resume()
     processes.wait()
-    if done := len(checkpoint.history):
+    done = len(checkpoint.history)
+    if done:
         say(f"Resuming after epoch {done}.")
 
     selection = Selection(settings.select, training.prior, training.val.questions)
-    scorer = SCORERS[training.config.task]
-    val_scorer = scorer(training.val.questions) if len(training.val) else None
-    test_scorer = scorer(training.test.questions) if score_test and training.test.questions.has_answers else None
+    task, val, test = training.config.task, training.val.questions, training.test.questions
+    val_scorer = scorer_for(val, task) if len(val) else None
+    test_scorer = scorer_for(test, task) if score_test and test.has_answers else None
 
     last_phase = training.config.method_settings.last_phase(settings.epochs)
     with (
@@ -56,9 +57,10 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
                 break
             losses = train_epoch(training, step, epoch, advance)
             if processes.writes:
-                val, val_scores = _evaluate(training, training.val, val_scorer)
-                test, _ = _evaluate(training, training.test, test_scorer)
-                record = Epoch(epoch, settings.learning_rate(epoch), losses, selection.rating(val_scores), val, test)
+                val_metrics, val_scores = _evaluate(training, training.val, val_scorer)
+                test_metrics, _ = _evaluate(training, training.test, test_scorer)
+                rate, rating = settings.learning_rate(epoch), selection.rating(val_scores)
+                record = Epoch(epoch, rate, losses, rating, val=val_metrics, test=test_metrics)
                 checkpoint.add(record)
                 _log(folder, checkpoint.history)
                 for write in trackers:
@@ -72,41 +74,42 @@ def fit(training: Training, folder: Path, label: str = "train", score_test: bool
 
 
 def _is_spent(training: Training, history: list[Epoch], last_phase: int) -> bool:
-    """Whether patience has run out. The first process has the ratings, and tells the others."""
+    """Tell whether patience has run out. The first process has the ratings, and tells the others."""
     rated = [epoch for epoch in history[last_phase - 1 :] if epoch.rating is not None and training.processes.writes]
     waited = rated[-1].epoch - max(rated, key=lambda epoch: epoch.rating or 0).epoch if rated else 0
-    training.processes.add_up([told := torch.tensor(waited, device=training.predictor.device)])
+    told = torch.tensor(waited, device=training.predictor.device)
+    training.processes.add_up([told])
     return int(told) >= training.config.loop.patience
 
 
 def train_epoch(training: Training, step: Step, epoch: int, advance: Callable[[int], None]) -> dict[str, float]:
-    """One pass over the examples. Returns the mean of each weighted loss."""
+    """Pass once over the examples, and return the mean of each weighted loss."""
     settings, processes = training.config.loop, training.processes
     # All chance in an epoch comes from the seed and the epoch's number, which is what makes a resume exact.
     random = np.random.default_rng([settings.seed, epoch])
     torch.manual_seed(int(random.integers(2**63)) + processes.rank)
-    take_step = step.of_epoch(training.train, epoch)
+    step.start_epoch(epoch)
     order = training.method.order(training.train, random)
     training.train.draw_paraphrases(random)
     # A last batch is dropped if it leaves a process one sample, which has no batch statistics.
     size = max(settings.batch_for(len(order)), 2 * processes.size)
     whole = [order[start : start + size] for start in range(0, len(order) + 1 - 2 * processes.size, size)]
-    own = training.train.tensors((rows[processes.rank :: processes.size] for rows in whole), training.predictor.device)
+    shares = (rows[processes.rank :: processes.size] for rows in whole)
+    batches = training.train.stream(shares, training.predictor.device)
+    step_of_batch = np.arange(len(whole)) // settings.accumulate
+    step_sizes = np.bincount(step_of_batch, [len(rows) for rows in whole]).tolist()
     totals: dict[str, Tensor] = {}
-    steps = np.bincount(
-        np.arange(len(whole)) // settings.accumulate, list(map(len, whole))
-    ).tolist()  # the samples of each
-    for number, (rows, tensors) in enumerate(zip(whole, own, strict=True), 1):
+    for number, (rows, batch) in enumerate(zip(whole, batches, strict=True), 1):
         step.set_rate(settings.learning_rate(epoch, (number - 0.5) / len(whole)))
         is_last = number % settings.accumulate == 0 or number == len(whole)
-        losses = take_step(tensors, len(tensors["answer"]) / steps[(number - 1) // settings.accumulate], is_last)
+        losses = step(batch, epoch, len(batch.answer) / step_sizes[step_of_batch[number - 1]], is_last)
         totals |= {name: totals.get(name, 0) + loss for name, loss in losses.items()}
         if number % _STEPS_BETWEEN_CHECKS == 0 or number == len(whole):
             _check_finite({f"the loss {name!r}": loss for name, loss in totals.items()}, epoch, number)
         advance(len(rows))
     _check_finite({"a weight": nn.utils.get_total_norm(step.trained.parameters(), math.inf)}, epoch, len(whole))
     processes.add_up(totals.values())
-    return {name: float(total) / len(steps) for name, total in totals.items()}
+    return {name: float(total) / len(step_sizes) for name, total in totals.items()}
 
 
 def _check_finite(values: dict[str, Tensor], epoch: int, step: int) -> None:
@@ -131,7 +134,7 @@ def _log(folder: Path, history: list[Epoch]) -> None:
 
 
 def _figures(record: Epoch) -> dict[str, float]:
-    """Test stays out: it should not be watched."""
+    """List an epoch's figures for the trackers. Test stays out, since it should not be watched."""
     val = {f"val/{name}": value for name, value in headline(record.val).items()} if record.val else {}
     return {"lr": record.lr} | {f"loss/{name}": value for name, value in record.losses.items()} | val
 
@@ -141,6 +144,6 @@ def _line(record: Epoch, epochs: int, rule: str) -> str:
     parts += [f"{name} {value:.3f}" for name, value in record.losses.items()]
     if record.val:
         parts.append(f"| val {record.val['accuracy']:.2f}")
-    if rule == "balanced":
+    if rule == "balanced" and record.rating is not None:
         parts.append(f"balanced {record.rating:.2f}")
     return "  ".join(parts)

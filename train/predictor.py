@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from unprior.eval.predictions import Predictions
+from unprior.eval.predictions import NO_KNOWN_OPTION, OPEN_QUESTION, Predictions
 from unprior.store.card import CARD_FILE, Card, Sizes, read_card
 from unprior.store.columns import Column
 from unprior.store.corpus import Corpus
@@ -19,12 +19,14 @@ from unprior.store.features import Features, Regions
 from unprior.train.batches import Images, Texts
 from unprior.train.catalogue import component
 from unprior.train.collate import collate_inputs, column_arrays
-from unprior.train.devices import choose_device, choose_dtype
+from unprior.train.devices import choose_device
 from unprior.train.examples import Examples
 from unprior.train.gathering import BLANK, sent, staged
 from unprior.train.image_columns import image_source, new_image_source
 from unprior.train.methods.base import Head
 from unprior.train.models.base import Model, Output, Pretrained
+from unprior.train.options import option_probabilities
+from unprior.train.precision import choose_dtype
 from unprior.train.tensor_files import load_tensors, save_tensors, tensor_checksum
 from unprior.train.vocabulary import encode
 from unprior.userio.errors import UserError, examples
@@ -38,10 +40,11 @@ _HEAD = "method/"
 
 class Predictor:
     def __init__(self, card: Card, device: str = "auto", precision: str = "float32") -> None:
-        """A model with fresh weights, drawn from the card's seed."""
+        """Build a model with fresh weights, drawn from the card's seed."""
         chosen = component(card.task, "model", card.model)
         self.card, self.device = card, choose_device(device)
         self.dtype = choose_dtype(precision, self.device)
+        """The number format of training. Predicting is always in float32, so that every score of an epoch agrees."""
         settings = parse_settings(card.settings, chosen.settings, "train")
         self.reads = settings.reads(1)
         torch.default_generator.manual_seed(card.seed)  # it is built on the CPU, so a GPU's generator is left alone
@@ -60,10 +63,11 @@ class Predictor:
 
     @classmethod
     def load(cls, folder: Path, device: str = "auto") -> Self:
-        """The trained model of a run, or of a `teacher` artifact."""
+        """Load the trained model of a run, or of a `teacher` artifact."""
         with torch.random.fork_rng(devices=[]):  # the caller's own random numbers go on as they were
             predictor = cls(read_card(folder), device)
-        if changed := dict(predictor.card.frozen.items() - predictor.frozen().items()):
+        changed = dict(predictor.card.frozen.items() - predictor.frozen().items())
+        if changed:
             raise UserError(
                 f"{folder} was trained with other frozen weights than the model now has: {examples(changed)}"
             )
@@ -74,7 +78,7 @@ class Predictor:
         return predictor
 
     def frozen(self) -> dict[str, str]:
-        """The checksum of each weight that is not trained."""
+        """Take the checksum of each weight that is not trained."""
         return {
             name: tensor_checksum(weight)
             for name, weight in self.model.named_parameters(remove_duplicate=False)
@@ -82,7 +86,7 @@ class Predictor:
         }
 
     def weights(self) -> dict[str, Tensor]:
-        """All that is saved."""
+        """Collect all that is saved."""
         trained = {name: weight for name, weight in self.model.state_dict().items() if name not in self.card.frozen}
         return trained | (self.head.state_dict(prefix=_HEAD) if self.head else {})
 
@@ -146,18 +150,17 @@ class Predictor:
 
     @torch.no_grad()
     def output(self, images: Images, questions: Texts) -> Output:
-        with self.autocast():
-            output = self.model.eval()(images, questions)
-            return self.head.eval()(output, images) if self.head else output
+        output = self.model.eval()(images, questions)
+        return self.head.eval()(output, images) if self.head else output
 
     def predict(
         self, examples: Examples, batch_size: int = 256, advance: Callable[[int], None] = lambda _: None
     ) -> Predictions:
-        """The results stay on the device until the end, so that the host does not wait for each batch."""
+        """Answer the examples. The results stay on the device until the end, so that the host never waits."""
         self.check(examples.features)
         batches = np.split(np.arange(len(examples)), range(batch_size, len(examples), batch_size))
         parts: dict[str, list[Tensor]] = defaultdict(list)
-        for images, questions in examples.stream_inputs(batches, self.device):
+        for rows, (images, questions) in zip(batches, examples.stream_inputs(batches, self.device), strict=True):
             output = self.output(images, questions)
             logits = output.logits.float()
             best = logits.topk(min(TOP_ANSWERS, logits.shape[1]), dim=1).indices
@@ -170,6 +173,16 @@ class Predictor:
                 parts["counted"].append(output.counted)
             if output.value is not None:
                 parts["value"].append(output.value.float())
+            if examples.questions.has_options:
+                options = [examples.questions.options_of(row) for row in rows.tolist()]
+                parts["option"].append(self._best_options(logits, options))
             advance(len(logits))
         joined = {name: torch.cat(tensors).cpu().numpy() for name, tensors in parts.items()}
         return Predictions(examples.questions.question_id, **joined)
+
+    def _best_options(self, logits: Tensor, options: Sequence[Sequence[str]]) -> Tensor:
+        best = torch.tensor([NO_KNOWN_OPTION if texts else OPEN_QUESTION for texts in options], device=logits.device)
+        if not any(options):
+            return best
+        highest = option_probabilities(logits, self.card.answers, options).max(dim=1)
+        return torch.where(highest.values > 0, highest.indices, best)

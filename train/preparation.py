@@ -1,6 +1,8 @@
 """From a corpus and settings to a fresh model and the examples of each split."""
 
+import copy
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -11,6 +13,7 @@ from unprior.store import stage_names
 from unprior.store.card import Card, Sizes
 from unprior.store.corpus import Corpus
 from unprior.store.samples import ADDED
+from unprior.train import notices
 from unprior.train.catalogue import component
 from unprior.train.columns import LABEL
 from unprior.train.config import Config
@@ -18,19 +21,17 @@ from unprior.train.devices import choose_device
 from unprior.train.examples import Examples, TrainingExamples
 from unprior.train.gathering import median_regions
 from unprior.train.image_columns import column_widths, image_labels, image_source
+from unprior.train.memory import reuse_freed_memory
 from unprior.train.methods.base import Method
 from unprior.train.models.base import Pretrained, Start
+from unprior.train.precision import choose_dtype
 from unprior.train.predictor import Predictor
 from unprior.train.processes import Processes
 from unprior.train.settings import LoopSettings
-from unprior.train.vocabulary import choose_words, count_cut
+from unprior.train.vocabulary import choose_words
 from unprior.userio.errors import UserError
-from unprior.userio.files import FORMAT
+from unprior.userio.files import FORMAT, digest
 from unprior.userio.progress import say
-
-LOW_COVERAGE = 80
-MOST_CUT = 0.05
-"""The share of questions that may be cut short without a warning."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Training:
 
 def prepare(corpus: Corpus, config: Config, processes: Processes | None = None) -> Training:
     """Build a fresh model and its examples. With `train.samples`, the corpus's added samples are among those."""
+    reuse_freed_memory()
     processes = processes or Processes()
     device = processes.device(config.loop.device)
     config = config.on(choose_device(device).type, processes.size)
@@ -68,7 +70,7 @@ def prepare(corpus: Corpus, config: Config, processes: Processes | None = None) 
         card.words,
         card.max_tokens,
         card.labels,
-        fixed_shape=bool(settings.compiles or settings.replay),
+        fixed_shape=settings.compiles,
     )
     if settings.is_resident and corpus.features:
         say("The features stay on the device." if images.keep_on(predictor.device) else "The features stream.")
@@ -95,8 +97,10 @@ def prepare(corpus: Corpus, config: Config, processes: Processes | None = None) 
         test=Examples(corpus, corpus.rows("test"), card.words, images, reads, card.max_tokens),
         processes=processes,
     )
-    _describe(training)
-    _warn(training)
+    work = digest([config.model, config.method, config.model_settings, settings.batch_size, card.sizes])
+    predictor.dtype = choose_dtype(settings.number_format, predictor.device, partial(_rehearse, training), work)
+    notices.describe(training)
+    notices.warn(training)
     return training
 
 
@@ -130,7 +134,7 @@ def _fresh_predictor(corpus: Corpus, rows: np.ndarray, config: Config, device: s
         labels=image_labels(corpus, reads),
         max_tokens=settings.max_tokens,
     )
-    predictor = Predictor(card, device, settings.number_format)
+    predictor = Predictor(card, device)
     predictor.check(features)
     built = predictor.frozen()
     start = Start(corpus, rows, words, vectors, settings.seed, answers, labels=card.labels.get(LABEL, ()))
@@ -161,48 +165,17 @@ def _fresh_method(config: Config, predictor: Predictor, examples: TrainingExampl
         question_width = 0 if output.question is None else output.question.shape[1]
         sizes = msgspec.structs.replace(predictor.card.sizes, question_width=question_width)
         method.head = predictor.add_head((config.method, config.method_settings.as_table()), sizes)
-    with predictor.autocast():
-        method.setup(examples, output)
+    method.setup(examples, output)
     return method.to(predictor.device)
 
 
-def _describe(training: Training) -> None:
-    config, predictor, card = training.config, training.predictor, training.predictor.card
-    parameters = sum(parameter.numel() for parameter in predictor.model.parameters())
-    place = str(predictor.device)
-    if predictor.dtype != torch.float32:
-        place += f", in {str(predictor.dtype).removeprefix('torch.')}"
-    added = int(training.train.is_added.sum())
-    data = f"{len(training.train) - added:,} questions"
-    if added:
-        data += f" and {added:,} added samples"
-    data += f", {len(card.words):,} words, {len(card.answers):,} answers"
-    if "encoder" in card.settings:
-        data += f"; encoder = {card.settings['encoder']}"
-    name = f"{config.model}, {config.method}, seed {config.loop.seed}"
-    say(f"{name}: {parameters:,} parameters on {place}; {data}", is_detail=True)
-
-
-def _warn(training: Training) -> None:
-    config, loop, card = training.config, training.config.loop, training.predictor.card
-    cut, longest = count_cut(training.train.questions.question.tolist(), loop.max_tokens)
-    if cut:
-        is_common = cut > MOST_CUT * len(training.train)
-        say(
-            f"{'Warning: ' if is_common else ''}{cut:,} of the {len(training.train):,} training questions are cut to "
-            f"{loop.max_tokens} words. The longest has {longest}; train.max_tokens sets how many are read.",
-            is_detail=not is_common,
-        )
-    first_negatives = config.method_settings.negatives_from()
-    if first_negatives > loop.epochs:
-        say(
-            f"Warning: {config.method} never sees a negative: those begin in epoch {first_negatives}, "
-            f"of {loop.epochs}. Lower positive_epochs."
-        )
-    if loop.warmup_epochs and loop.schedule == "steps" and loop.warmup[0] == loop.warmup[1]:
-        say('Warning: warmup_epochs does nothing by itself. Set warmup too, such as [0.1, 1], or schedule = "cosine".')
-    if len(training.val) and config.answers.may_miss:
-        covered = 100 * (config.answers.encode(training.val.questions, card.answers).answer >= 0).mean()
-        say(f"The answer vocabulary can answer {covered:.1f}% of val.", is_detail=True)
-        if covered < LOW_COVERAGE:
-            say(f"Warning: that is under {LOW_COVERAGE}%. The rest count as wrong, whatever the model learns.")
+def _rehearse(training: Training, dtype: torch.dtype) -> None:
+    """Take a new batch forward and backward in that number format, on copies, so that the training is not touched."""
+    settings, predictor = training.config.loop, training.predictor
+    model, method = copy.deepcopy((predictor.model, training.method))
+    rows = np.random.default_rng().choice(len(training.train), settings.batch_for(len(training.train)))
+    with torch.autocast(predictor.device.type, dtype, enabled=dtype != torch.float32):
+        losses = method.train()(model.train(), training.train.batch(rows, predictor.device), settings.epochs)
+    total = torch.stack([loss.float() for loss in losses.values()]).sum()
+    if total.requires_grad:
+        total.backward()

@@ -32,20 +32,24 @@ class Processes:
         return self.rank == 0
 
     def device(self, name: str) -> str:
-        """Each process has a GPU of its own."""
-        return f"cuda:{os.environ['LOCAL_RANK']}" if self.size > 1 and choose_device(name).type == "cuda" else name
+        """Give this process its device. Each has a GPU of its own, and opens no other."""
+        if self.size == 1:
+            return name
+        kind = name.partition(":")[0]
+        return str(choose_device(kind, index=int(os.environ["LOCAL_RANK"])))
 
     @contextmanager
     def joined(self, device: str) -> Iterator[None]:
-        """No process enters the block before all have come to it."""
+        """Join the other processes. None enters the block before all have come to it."""
         if self.size == 1:
             yield
             return
         import torch
 
-        if is_gpu := (own := choose_device(self.device(device))).type == "cuda":
-            torch.cuda.set_device(own)
-        torch.distributed.init_process_group("nccl" if is_gpu else "gloo", timeout=_PATIENCE)
+        place = choose_device(self.device(device))
+        if place.type == "cuda":
+            torch.cuda.set_device(place.index or 0)
+        torch.distributed.init_process_group("nccl" if place.type == "cuda" else "gloo", timeout=_PATIENCE)
         self.wait()
         with silenced(not self.writes):
             yield

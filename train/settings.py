@@ -48,11 +48,11 @@ class LoopSettings(Settings, frozen=True):
     fast: bool = False
     """The GPU path. It is the default for `precision`, `compile` and `resident`, which switch its parts."""
     precision: Literal["auto", "float32", "mixed", "bfloat16", "float16"] | None = None
-    """`mixed` is bfloat16 or, on a card without it, float16 with loss scaling; `auto` is that where it is fast."""
+    """`mixed` is bfloat16 or, on a card without it, float16 with loss scaling; `auto` is that where it is quicker."""
     compile: bool | Literal["graphs"] | None = None
-    """`torch.compile` on fixed shapes; "graphs" also turns on `replay`."""
+    """`torch.compile` on fixed shapes; "graphs" is its mode `reduce-overhead`, on one GPU."""
     replay: bool | None = None
-    """Record a step as a CUDA graph once an epoch, and replay it. A step must read nothing back."""
+    """On one GPU, another name for `compile = "graphs"`."""
     resident: bool | None = None
     """Keep the features on the device where they fit."""
 
@@ -69,22 +69,20 @@ class LoopSettings(Settings, frozen=True):
         return self.precision or ("mixed" if self.fast else "float32")
 
     @property
-    def compiles(self) -> bool | str:
-        return self.fast if self.compile is None else self.compile
+    def compiles(self) -> bool:
+        return bool(self.replay or (self.fast if self.compile is None else self.compile))
 
     @property
     def is_resident(self) -> bool:
         return self.fast if self.resident is None else self.resident
 
     def batch_for(self, questions: int) -> int:
-        return (
-            min(self.batch_size, max(_SMALLEST_BATCH, questions // self.min_batches))
-            if self.min_batches
-            else self.batch_size
-        )
+        if not self.min_batches:
+            return self.batch_size
+        return min(self.batch_size, max(_SMALLEST_BATCH, questions // self.min_batches))
 
     def learning_rate(self, epoch: int, done: float = 0.5) -> float:
-        """The rate in an epoch, counting from 1, when that share of it is `done`."""
+        """Give the rate in an epoch, counting from 1, when that share of it is `done`."""
         if self.schedule == "cosine":
             now, rising = epoch - 1 + done, min(self.warmup_epochs, self.epochs - 1)
             fallen = (1 + math.cos(math.pi * (now - rising) / (self.epochs - rising))) / 2

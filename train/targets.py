@@ -54,8 +54,6 @@ class VqaAnswers(AnswerSettings, frozen=True):
     all_counts_to: Natural = 0
     """If any answer is a count, all from 0 to this are classes, whether or not training has them. 0 adds none."""
 
-    added = ("all_counts_to",)
-
     def vocabulary(self, train: Questions) -> list[str]:
         """List the normalised majority answers that are frequent enough, each in its commonest spelling."""
         counts, spelling = Counter(map(normaliser(train), train.answer.tolist())), spellings(train)

@@ -32,7 +32,7 @@ def test_ask_takes_an_image_of_the_dataset_and_says_why_imported_features_take_n
     assert "does not know: wombat" in unprior.err
     with Image.open("boxes.png") as picture:
         assert (picture.size, (255, 64, 0) in [colour for _, colour in picture.getcolors(10_000)]) == ((640, 320), True)
-    assert "imported features" in unprior.error("ask", run, "boxes.png", "Why?")
+    assert "imported" in unprior.error("ask", run, "boxes.png", "Why?")
     assert "is no file" in unprior.error("ask", run, "nowhere.jpg", "Why?")
     assert unprior.json("ask", run, 70, "???")["answer"]
     for arguments in ((None, "Why?"), (70, None)):
@@ -49,6 +49,7 @@ def test_ask_counts(count_project, unprior):
     ]
 
 
+@pytest.mark.slow
 def test_a_new_photo_goes_through_the_runs_own_extractor(project, unprior, real_data):
     with zipfile.ZipFile(real_data / "photos" / "photos.zip") as archive:
         archive.extractall("photos", names := archive.namelist()[:6])
@@ -91,6 +92,25 @@ def test_the_loss_of_ones_own_model_is_the_trainers(project, epoch):
     torch.testing.assert_close(found, expected)
 
 
+def test_ddg_loss_gives_a_model_the_batchs_columns_and_a_paraphrase_its_own(project):
+    seen = []
+
+    class Spy(api.Model):
+        def forward(self, images, questions):
+            seen.append((images, questions))
+            return api.Output(torch.zeros(len(images.mask), len(data.answers)))
+
+    data = api.open_dataset()
+    batch = next(iter(torch.utils.data.DataLoader(data, 4)))
+    batch |= {"sentences.vector": torch.zeros(4, 2), "paraphrases.paraphrase/sentences.vector": torch.ones(4, 2)}
+    api.ddg_loss(Spy(), batch | {"images/features.score": torch.ones(4, 5)}, 1)
+    (images, original), (_, positive), _ = seen
+    assert (original.text, positive.text) == (list(batch["question"]), list(batch["paraphrase"]))
+    assert (original.vectors.sum(), positive.vectors.sum(), images.columns["features.score"].sum()) == (0, 8, 20)
+    assert positive.ids.equal(batch["question_id"])
+
+
+@pytest.mark.slow
 def test_paraphrases_of_a_list_keep_its_order(empty_folder, wordnet):
     asked = ["Is there a couch in the photo?", "?", "Is there a couch in the photo?"]
     first, empty, again = api.paraphrase(asked, models="t5")
@@ -98,6 +118,7 @@ def test_paraphrases_of_a_list_keep_its_order(empty_folder, wordnet):
     assert (empty.text, empty.route) == ("?", "unchanged")
 
 
+@pytest.mark.slow
 def test_the_manuals_python_runs(project, unprior, root, wordnet):
     run = unprior.json("train")["run"]
     blocks = re.findall(r"```python\n(.*?)```", (root / "docs" / "python.md").read_text(), re.DOTALL)

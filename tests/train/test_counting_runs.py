@@ -28,11 +28,13 @@ def prepared(**table):
     [(model, "plain") for model in TASKS["count"].models] + [("rcn", one) for one in ("sampling", "rubi", "mse")],
 )
 def test_every_row_of_the_table_trains_and_predicts_the_same_when_loaded(unprior, model, method):
-    metrics = unprior.json("train", "--model", model, "--method", method)["metrics"]
+    metrics = unprior.json("train", "--model", model, "--method", method, "--set=train.epochs=1")["metrics"]
     assert {"accuracy", "rmse", "by_count", "by_kind"} <= metrics["test"].keys()
+    assert metrics["prior"]["accuracy"] > 0 <= metrics["inverted_prior"]["accuracy"]
     assert unprior.json("eval") == unprior.json("eval", "--dataset", "counts") == metrics["test"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["sentences", "gru", "skipthought"])
 def test_scn_learns_to_count_with_each_encoder_and_saves_each_regions_score(unprior, encoder):
     result = unprior.json("train", f"--set=train.encoder={encoder}", "--set=train.epochs=16", "--set=train.lr=0.004")

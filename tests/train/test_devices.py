@@ -8,6 +8,7 @@ import torch
 
 from unprior.augment.paraphrases import translator
 from unprior.train import devices
+from unprior.train.processes import Processes
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say_once
 
@@ -59,3 +60,21 @@ def test_translation_takes_the_gpu_only_if_its_cublas_loads(monkeypatch, capsys,
     if device == "cpu":
         with pytest.raises(UserError, match=library):
             translator.translation_device("cuda:1")
+
+
+def test_only_the_named_gpu_is_touched_and_a_full_one_is_no_fault_of_torch(monkeypatch):
+    touched = []
+
+    def full(*_, device):
+        touched.append(device)
+        raise RuntimeError("CUDA error: out of memory")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch, "ones", full)
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    assert str(devices.choose_device("cuda:1")) == "cuda:1"
+    assert str(devices.choose_device(Processes(2, 3).device("auto"))) == "cuda:2"
+    assert touched == ["cuda:1", "cuda:2"]
+    with pytest.raises(UserError, match="no GPU cuda:3: torch sees 3"):
+        devices.choose_device("cuda:3")

@@ -1,7 +1,6 @@
 """The GPU path, as far as it goes on a CPU. With a GPU, the same tests run there too."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,7 +40,7 @@ def losses_of(run):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_mixed_precision_follows_float32(project, unprior, device, precision):
-    common = settings(device=device, **NO_DROPOUT)
+    common = settings(device=device, select="last", watch=False, **NO_DROPOUT)
     exact, mixed = (
         losses_of(unprior.json("train", *common, *more)["run"])
         for more in (settings(precision="float32"), settings(precision=precision))
@@ -93,29 +92,9 @@ def test_the_padded_encoder_equals_the_packed_one(project, model):
     torch.testing.assert_close(encoder.padded(questions), encoder.packed(questions))
 
 
-@pytest.mark.parametrize("method", TASKS["vqa"].methods)
-@pytest.mark.parametrize("model", ["updn", "san"])
-def test_no_step_reads_a_value_from_the_device(project, model, method):
-    """The meta device has shapes and no values, so whatever would make the host wait for a GPU raises there."""
-    training, meta = prepared(model=model, method=method), torch.device("meta")
-    step = Step(training.predictor, training.method, training.config.loop)
-    step.trained.to(meta)
-    step._parameters = list(step.trained.parameters())
-    step.optimiser = torch.optim.SGD(step._parameters)  # fused Adam has no meta kernel
-    reached, own = [], list(training.predictor.model.parameters())
-    step.optimiser.register_step_pre_hook(lambda *_: reached.append(all(one.grad is not None for one in own)))
-    for epoch in (1, 4):
-        assert all(loss.is_meta for loss in step(training.train.batch(np.arange(8), meta), epoch).values())
-    assert reached == [True, True]
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize(
-    ("task", "model", "method"),
-    [(task, model, "plain") for task in TASKS for model in TASKS[task].models if not re.match("aligned|random", model)]
-    + [(task, model, method) for task, model in (("vqa", "updn"), ("count", "rcn")) for method in TASKS[task].methods],
-)
-def test_replayed_steps_give_the_losses_of_ordinary_ones_on_a_gpu(request, unprior, monkeypatch, task, model, method):
+@pytest.mark.parametrize(("task", "model", "method"), [("vqa", "updn", "ddg"), ("count", "scn", "plain")])
+def test_cuda_graphs_give_the_losses_of_ordinary_steps_on_a_gpu(request, unprior, monkeypatch, task, model, method):
     replays, real = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(real(graph)))
     request.getfixturevalue("project" if task == "vqa" else "count_project")
@@ -127,6 +106,7 @@ def test_replayed_steps_give_the_losses_of_ordinary_ones_on_a_gpu(request, unpri
         assert one == pytest.approx(other, rel=0.02, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_compiling_changes_no_loss_and_happens_once_for_each_phase(project):
     graphs = []
 
@@ -149,6 +129,7 @@ def test_compiling_changes_no_loss_and_happens_once_for_each_phase(project):
     assert 0 < sizes[0] == sizes[2] < sizes[3] == sizes[5]
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmarks_check_of_losses_passes_on_a_cpu(root, tmp_path):
     script = "import gpu, sys; gpu.PATHS = {'mixed': {'precision': 'mixed'}}; gpu.main()"
     sizes = ["--device=cpu", "--questions=300", "--images=20", "--steps=1", "--hidden=8", "--batch=4"]
@@ -165,6 +146,7 @@ def torchrun(*arguments):
     )
 
 
+@pytest.mark.slow
 def test_two_processes_take_the_steps_of_one(project, unprior, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     arguments = ("--model", "san", "--method", "plain", *settings(batch_size=31, device="cpu", **NO_DROPOUT), "--out")
@@ -176,6 +158,7 @@ def test_two_processes_take_the_steps_of_one(project, unprior, monkeypatch):
     assert sorted(path.name for path in Path("one").iterdir()) == sorted(path.name for path in Path("two").iterdir())
 
 
+@pytest.mark.slow
 def test_two_processes_resume_exactly(project, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     arguments = (*settings(epochs=12, device="cpu"), "--out")

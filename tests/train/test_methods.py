@@ -69,7 +69,7 @@ def test_ssl_adds_the_answers_probability_with_another_image_from_epoch_13(proje
     training, model, batch = prepared(name, "ssl")
     drawn = torch.tensor([1, 0, 2, *range(4, 12), 3])
     batch.image_ids[1] = batch.image_ids[0]
-    others = type(batch.images)(*(part[drawn] for part in vars(batch.images).values()))
+    others = type(batch.images)(batch.images.regions[drawn], batch.images.boxes[drawn], batch.images.mask[drawn])
     p = model(others, batch.questions).logits.softmax(dim=1)
     expected = 3 * sum(p[i, batch.answer[i]] for i in range(12) if batch.image_ids[i] != batch.image_ids[drawn[i]]) / 12
     plain = training.method(model, batch, 12)

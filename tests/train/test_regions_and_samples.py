@@ -1,6 +1,7 @@
 """Regions' labels, images with no region, and added samples, on a small corpus of boxes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,6 +113,30 @@ def test_images_with_no_region_train_and_predict(stages, task, model, method):
     assert np.isfinite(blind.probability).all()
 
 
+@pytest.mark.parametrize(
+    ("task", "model", "method"), sorted({*CASES, *(("vqa", "san", name) for name in TASKS["vqa"].methods)})
+)
+def test_no_step_on_a_gpus_path_reads_a_value_back(stages, monkeypatch, task, model, method):
+    if not set(resolve(task, {"model": model, "method": method}).stages()) <= stages[task].keys():
+        pytest.skip(f"{model} reads stages that this corpus lacks")
+    more = {"positive_epochs": 1, "branch_width": 8} if task == "vqa" else {}
+    training, _ = prepared(stages, task, model=model, method=method, **more)
+    trained = Step(training.predictor, training.method, training.config.loop).trained.train()
+    batch = training.train.batch(np.arange(8), CPU)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    for name in ("numpy", "tolist"):  # the profiler does not see these
+        monkeypatch.setattr(torch.Tensor, name, None, raising=False)
+    with torch.autograd.profiler.profile() as profile:
+        for epoch in (1, 2):
+            total = torch.stack(list(trained(batch, epoch).values())).sum()
+            if total.requires_grad:
+                total.backward()
+    names = {event.name() for event in profile.kineto_results.events()}
+    assert "aten::sum" in names
+    assert not names & {"aten::_local_scalar_dense", "aten::nonzero", "aten::masked_select", "aten::equal"}
+    assert all(weight.grad is not None for weight in training.predictor.model.parameters() if weight.requires_grad)
+
+
 def test_labels_are_numbers_into_the_cards_list_and_go_by_name_on_other_features(stages, tmp_path, capsys):
     training, _ = prepared(stages, method="plain")
     predictor = training.predictor
@@ -192,3 +217,13 @@ def test_the_questions_length_is_a_setting_and_training_says_how_many_it_cuts(st
     training, _ = prepared(stages, method="plain", max_tokens=3, samples=False)
     assert "Warning: 12 of the 12 training questions are cut to 3 words. The longest has 5" in capsys.readouterr().err
     assert training.predictor.collate([None], ["one two three four"])[1].tokens.shape == (1, 3)
+
+
+def test_a_model_answers_with_the_option_that_it_scores_highest_or_not_at_all(stages):
+    training, corpus = prepared(stages, method="plain")
+    predictor, asked = training.predictor, training.test.questions
+    order = [predictor.card.answers[row] for row in predictor.predict(training.test).top[0]]
+    best = predictor.predict(training.test).answers(predictor.card.answers)
+    options = texts([[order[3], "mauve", order[1], order[2]], ["mauve", "teal", "", ""], [""] * 4, ["Two", "", "", ""]])
+    with_options = replace(asked, options=options, choice=np.array([0, 0, -1, 0]))
+    assert CorpusAnswerer(predictor, corpus).answer(with_options) == ["C", "", best[2], "A"]

@@ -8,6 +8,8 @@ import pytest
 import torch
 from worlds import write_csv
 
+from unprior.eval.predictions import Predictions
+from unprior.eval.swaps import other_images
 from unprior.store.corpus import Corpus
 from unprior.store.store import Store
 from unprior.train import loop
@@ -32,6 +34,7 @@ def corpus_of(name="tiny"):
     return Corpus({stage: store.open(record) for stage, record in store.dataset(name).stages.items()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", BACKBONES)
 @pytest.mark.parametrize("method", VQA.methods)
 def test_every_model_learns_with_every_method(unprior, model, method):
@@ -42,6 +45,8 @@ def test_every_model_learns_with_every_method(unprior, model, method):
         "train.positive_epochs=20",
         "train.lr_steps=[20]",
         "train.branch_width=16",
+        "train.select=last",
+        "train.watch=false",
     ]
     metrics = unprior.json(
         "train", "tiny", "--model", model, "--method", method, *(f"--set={one}" for one in settings)
@@ -62,7 +67,24 @@ def test_a_run_holds_what_train_and_eval_print(unprior):
     assert metrics["last"] == epochs[-1]["test"]
     assert unprior.json("eval") == unprior.json("eval", run, "--dataset", "tiny") == metrics["test"]
     assert unprior.json("eval", run, "--split", "val") == metrics["val"]
-    assert unprior.json("score", run / "results_test.json", "test.csv") == metrics["test"]
+    assert unprior.json("score", run / "results_test.json", "test.csv").items() >= metrics["test"].items()
+
+
+def test_train_prints_each_score_once_and_the_points_that_need_the_image(unprior):
+    arguments = ("train", "--method", "plain", "--set", "train.select=last", "--set", "train.epochs=1")
+    printed, result = unprior.text(*arguments), unprior.json(*arguments)
+    run, metrics = Path(result["run"]), result["metrics"]
+    assert ("epoch 1 (kept)" in printed, "last epoch" in printed, "min3" in printed) == (True, False, False)
+    parts, test, swapped = metrics["needs_image"], metrics["test"], metrics["swapped"]
+    assert parts["all"]["mean"] == pytest.approx(test["accuracy"] - swapped["accuracy"])
+    for kind, accuracy in test["by_answer_type"].items():
+        assert parts[kind]["mean"] == pytest.approx(accuracy - swapped["by_answer_type"][kind])
+        assert "({:+.2f} to {:+.2f})".format(*parts[kind]["interval"]) in printed
+
+    corpus, predictor = corpus_of(), Predictor.load(run)
+    examples = predictor.examples(corpus, corpus.rows("test"))
+    examples.image_rows = other_images(examples.image_rows)
+    assert (Predictions.load(Predictions.path(run, "test_swapped")).top == predictor.predict(examples).top).all()
 
 
 @pytest.mark.parametrize("model", BACKBONES)
@@ -110,7 +132,7 @@ def test_scrambling_the_test_answers_changes_no_weight_and_no_chosen_epoch(unpri
 def test_a_copied_run_predicts_the_same_whatever_is_in_the_batch(unprior, model):
     shutil.move(unprior.json("train", "tiny", "--model", model)["run"], "elsewhere")
     predictor, corpus = Predictor.load(Path("elsewhere")), corpus_of()
-    examples = Examples(corpus, corpus.rows("test"), predictor.card.words)
+    examples = predictor.examples(corpus, corpus.rows("test"))
     alone, together = predictor.predict(examples, batch_size=1), predictor.predict(examples, batch_size=64)
     np.testing.assert_allclose(alone.probability, together.probability, atol=1e-5)
     np.testing.assert_allclose(alone.region_scores, together.region_scores, atol=1e-5)

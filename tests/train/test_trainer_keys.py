@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import sys
 from pathlib import Path
 
@@ -10,7 +11,10 @@ import torch
 from safetensors.numpy import load_file
 from worlds import write_csv
 
+from unprior import open_dataset
+from unprior.eval.predictions import Predictions
 from unprior.flows import trials
+from unprior.store.runs import read_metrics
 from unprior.store.store import Store
 from unprior.train import plugins
 from unprior.train.config import resolve
@@ -135,6 +139,7 @@ def test_a_run_of_an_earlier_revision_does_not_come_back_as_finished(unprior):
     assert unprior.json("eval", "run")["accuracy"]
 
 
+@pytest.mark.slow
 def test_logs_go_to_tensorboard_and_wandb_and_change_no_run(unprior, monkeypatch, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -161,10 +166,10 @@ def test_an_evaluation_elsewhere_has_its_own_files_and_a_column_in_reports_and_s
     answers = [one["answer"] for one in json.loads((run / "results_other_test.json").read_text())]
     assert (accuracy, before) == (5 * answers.count("red"), {path: path.read_bytes() for path in before})
     unprior.json("report", run)
-    assert "on other test" in Path("report.html").read_text()
+    assert "on other@1 test" in Path("report.html").read_text()
     Path("s.toml").write_text('dataset = "tiny"\nevaluate = ["other"]\nseeds = [0]\ngrid.method = ["plain", "ddg"]')
     header, *_, ddg = unprior.json("sweep", "s.toml")["table"]
-    assert ddg[header.index("on other test")] == f"{accuracy:.2f}"
+    assert ddg[header.index("on other@1 test")] == f"{accuracy:.2f}"
 
 
 def test_a_sweep_keeps_the_versions_that_it_began_with(unprior, monkeypatch):
@@ -188,3 +193,40 @@ def test_without_watching_each_epoch_the_result_is_the_same(unprior):
     assert plain["metrics"] == watched["metrics"] | {"best_on_test": None, "best_on_test_epoch": None}
     assert [epoch["val"] for epoch in epochs_of(plain)] == [None] * 4
     unprior.json("report", "False")
+
+
+@pytest.mark.parametrize("watch", [True, False])
+def test_an_unwatched_run_is_extended_to_the_result_of_a_longer_one(unprior, watch):
+    common = ("train", "--method", "plain", *settings(select="last"))
+    unprior.json(*common, *settings(watch=False, epochs=1), "--out", "run")
+    extended = unprior.json(*common, *settings(watch=watch, epochs=2), "--out", "run")
+    assert extended["metrics"] == unprior.json(*common, *settings(watch=False, epochs=2))["metrics"]
+
+
+def test_each_state_of_a_dataset_is_evaluated_and_pickled_as_itself(unprior):
+    run = Path(unprior.json("train", "--method", "plain", *settings(epochs=1))["run"])
+    assert json.loads((run / "run.json").read_text())["state"] == 1
+    data = open_dataset("tiny", "test")
+    write_csv("test.csv", [(70, "What color is the car?", "aardvark")])
+    unprior.json("augment", "tiny.toml", "--stage", "split")
+    assert len(pickle.loads(pickle.dumps(data))) == len(data) == 45
+    assert unprior.json("eval", run, "--dataset", "tiny")["accuracy"] == 0
+    assert unprior.json("eval", run, "--dataset", "tiny@1") == unprior.json("eval", run)
+    sizes = {
+        name: len(json.loads((run / f"results_{name}_test.json").read_text())) for name in ("tiny", "tiny@1", "tiny@2")
+    }
+    assert sizes == {"tiny": 1, "tiny@1": 45, "tiny@2": 1}
+    assert list(read_metrics(run)["elsewhere"]) == ["tiny@1 test", "tiny@2 test"]
+
+
+def test_another_datasets_new_words_get_their_vectors(unprior):
+    run = Path(unprior.json("train", "--method", "plain", *settings(epochs=1))["run"])
+    write_csv("test.csv", [(70, f"What color is the {word}?", "red") for word in ("unused", "wombat", "dingo")])
+    unprior.json("augment", "tiny.toml", "--stage", "split")
+    unprior.json("eval", run, "--dataset", "tiny")
+    questions = Store().corpus(Store().dataset().require(["questions", "split"], "a test")).questions
+    saved = Predictions.load(Predictions.path(run, "tiny_test"))
+    words = [questions.question[questions.question_id == number][0].split()[-1] for number in saved.question_id]
+    given = dict(zip(words, saved.probability.tolist(), strict=True))
+    assert given["wombat?"] == pytest.approx(given["dingo?"], abs=1e-7)  # GloVe lacks both
+    assert given["unused?"] != pytest.approx(given["dingo?"], abs=1e-7)

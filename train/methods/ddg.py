@@ -33,10 +33,10 @@ def negative_probabilities(logits: Tensor, batch: Batch, drawn: Tensor) -> tuple
     """
     other_image = batch.image_ids[drawn] != batch.image_ids
     other_question = (batch.questions.tokens[drawn.argsort()] != batch.questions.tokens).any(dim=1)
-    return (
-        torch.where(other_image, answer_probability(logits.index_select(0, drawn), batch.answer), 0),
-        torch.where(other_question, answer_probability(logits, batch.answer), 0),
-    )
+    shares, has_answer = logits.softmax(dim=1), batch.answer >= 0
+    pairs = torch.stack([drawn, torch.arange(len(drawn), device=drawn.device)])
+    image, question = shares[pairs, batch.answer.clamp(min=0)]
+    return torch.where(other_image & has_answer, image, 0), torch.where(other_question & has_answer, question, 0)
 
 
 def weight_loss(positive: Tensor, negative: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,22 +97,22 @@ class Model(nn.Module):
     needs_boxes = False
     takes_new_words = False
     """Whether each of its parts that has a row for every word is `Pretrained`, and has `add_words`."""
-    labels: Mapping[str, Sequence[str]] = MappingProxyType({})
+    labels: Mapping[str, Sequence[str]] = {}
     """For each column of labels, the names that its numbers stand for. It is set once the model is built."""
 
     def forward(self, images: Images, questions: Texts) -> Output:
         raise NotImplementedError
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        """The output for each view. A model overrides this to share work among them."""
+        """Give the output for each view. A model overrides this to share work among them."""
         return [self(replace(images, mask=view.mask), questions.take(view.questions)) for view in views]
 
     def losses(self, output: Output, batch: Batch) -> Losses:
-        """What the model minimises when it is trained plainly."""
+        """Give what the model minimises when it is trained plainly."""
         return {"vqa": soft_target_loss(output.logits, batch.targets)}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """As torch's optimisers take them: `params`, with their own `weight_decay`, `lr`, or an `lr_factor`."""
+        """List groups for torch's optimisers: `params`, with their own `weight_decay`, `lr`, or an `lr_factor`."""
         return []
 
 

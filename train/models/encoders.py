@@ -10,7 +10,7 @@ from unprior.store import stage_names
 from unprior.store.card import Sizes
 from unprior.train.batches import Texts
 from unprior.train.models.base import Pretrained, Start
-from unprior.train.models.kernels import last_gru_states
+from unprior.train.models.kernels import is_eager_cpu, last_gru_states
 from unprior.train.models.layers import Dropout
 from unprior.train.vocabulary import PADDING, SKIPTHOUGHT_GRU, SKIPTHOUGHT_UNKNOWN, SPECIAL_WORDS
 
@@ -53,7 +53,7 @@ class RecurrentEncoder(Pretrained):
     @torch.compiler.disable  # the compiler does not trace recurrent layers; cuDNN runs them
     def forward(self, questions: Texts) -> Tensor:
         """On a CPU, skipping the padding saves more than half the work. On a GPU, fixed shapes matter more."""
-        return self.packed(questions) if questions.tokens.is_cpu else self.padded(questions)
+        return self.packed(questions) if is_eager_cpu(questions.tokens) else self.padded(questions)
 
     def packed(self, questions: Texts) -> Tensor:
         packed = pack_padded_sequence(questions.tokens, questions.lengths, batch_first=True, enforce_sorted=False)
