@@ -68,6 +68,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda")
     for name, default in {"questions": 100_000, "images": 123_287, "steps": 200, "hidden": 1280, "batch": 256}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--paths", type=int, nargs="+", default=range(len(PATHS)), help="the rows to time, from 0")
     arguments = parser.parse_args()
     if arguments.device != "cpu" and not torch.cuda.is_available():
         parser.error(f"torch {torch.__version__} sees no GPU")
@@ -79,10 +80,13 @@ def main() -> None:
         agree = True
         for precision, tolerance in (("float32", 0.01), ("mixed", 0.1)):
             measured = losses(corpus, common | {"precision": precision})
-            print(f"losses in {precision} against the CPU's: within {np.abs(measured / reference - 1).max():.2%}")
+            print(
+                f"losses in {precision} against the CPU's: within {np.abs(measured / reference - 1).max():.2%}",
+                flush=True,
+            )
             agree &= np.allclose(measured, reference, rtol=tolerance, atol=0)
         print("\n| path | questions/s | 30 epochs of VQA-CP |\n|---|---|---|")
-        for label, table in PATHS.items():
+        for label, table in (list(PATHS.items())[row] for row in arguments.paths):
             seconds = seconds_for_30_epochs(corpus, common | table, arguments.steps)
             print(f"| {label} | {30 * VQA_CP / seconds:,.0f} | {seconds / 60:,.1f} min |", flush=True)
     if not agree:

@@ -52,7 +52,11 @@ def _has_bfloat16() -> bool:
 @cache
 def _machine() -> list[str]:
     described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
-    return [platform.processor(), str(torch.__version__), *re.findall(r"^(?:model|flags).*", described, re.MULTILINE)[:3]]
+    return [
+        platform.processor(),
+        str(torch.__version__),
+        *re.findall(r"^(?:model|flags).*", described, re.MULTILINE)[:3],
+    ]
 
 
 def _quickest(work: Work, kind: str) -> torch.dtype:
