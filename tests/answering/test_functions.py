@@ -88,6 +88,7 @@ def test_a_function_gets_the_bare_question_or_the_users_prompt():
 
     assert ask(echo, ["Is it?", "Why?"], ["1", None]) == ["(41, 20) Is it?", "(41, 20) Why?"]
     assert ask(echo, ["Why?"], [None], blind="none", prompt="Be brief.") == ["None Why?\nBe brief."]
+    assert ask(echo, ["<image>\nWhy is <image> red?"]) == ["(40, 20) Why is the image red?"]
     assert ask(echo, ["Why?"], prompt='Q: {question} As {"a": 1}') == ['(40, 20) Q: Why? As {"a": 1}']
 
 

@@ -1,5 +1,6 @@
 """The text that a model is sent for a question."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -26,6 +27,15 @@ _AUXILIARIES = frozenset(
 )
 _NOT_YES_OR_NO = frozenset("or what which how tell".split())
 """As in "Is it day or night?" and "Can you tell me what this is?"."""
+_PLACEHOLDER = "<image>"
+_LONE_PLACEHOLDER = re.compile(rf"(?:^|(?<=[.?!]))\s*{_PLACEHOLDER}|\s*{_PLACEHOLDER}(?=\s*$)", re.MULTILINE)
+
+
+def without_placeholder(text: str) -> str:
+    """Take out `<image>`, for which a chat model wants another picture. Within a sentence it becomes words."""
+    if _PLACEHOLDER not in text:
+        return text
+    return _LONE_PLACEHOLDER.sub("", text).replace(_PLACEHOLDER, "the image").strip()
 
 
 def kind_of(text: str, options: Sequence[str] = ()) -> Kind:
@@ -50,6 +60,7 @@ def templates_of(prompt: str) -> Templates:
 
 def prompt_for(text: str, options: Sequence[str] = (), hint: str = "", templates: Templates = CHAT) -> str:
     """Write the hint, the question and a line for each option into the template of the question's kind."""
+    text, hint, *options = map(without_placeholder, (text, hint, *options))
     return templates[kind_of(text, options)].replace(QUESTION, with_options(text, options, hint))
 
 

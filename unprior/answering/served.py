@@ -25,7 +25,7 @@ MAX_TOKENS = 512
 RETRIES = 6
 """The client waits 0.5 s, doubling to 8 s, or as long as the server says."""
 TIMEOUT_SECONDS = 600
-LOADING_SECONDS = 600
+LOADING_SECONDS = 300
 """How long a server may go on saying 503, as llama.cpp does while it loads a model."""
 _FILTERED = ("content_filter", "content_policy_violation")
 _THINKING_TAGS = (("<think>", "</think>"), ("<thinking>", "</thinking>"), ("◁think▷", "◁/think▷"))
@@ -135,6 +135,7 @@ class ServedModel(PhotoModel):
                     return NO_ANSWER
                 if error.status_code == HTTPStatus.SERVICE_UNAVAILABLE and time.monotonic() < deadline:
                     say_once(f"Waiting for the server. {self._described(error)}")
+                    time.sleep(1)  # the client does not wait if the server asks for more than two minutes
                 elif not self._adapt(error, options):
                     names = self._names_served() if error.status_code == HTTPStatus.NOT_FOUND else ""
                     raise UserError(self._described(error) + names) from None
