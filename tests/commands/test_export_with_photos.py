@@ -14,7 +14,7 @@ import yaml
 from PIL import Image
 from worlds import build_vision, build_vlm, write_csv
 
-from unprior.export.with_photos import without_placeholder
+from unprior.answering.prompts import without_placeholder
 from unprior.userio.files import new_folder
 
 pytestmark = pytest.mark.usefixtures("photo_project")

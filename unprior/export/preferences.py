@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from unprior.answering.prompts import without_placeholder
 from unprior.eval.prior import Prior, token_texts
 from unprior.eval.scoring import metric_for, scorer_for
 from unprior.export.tables import SplitTable, split_rows
 from unprior.export.trl import Replies, write_conversations
-from unprior.export.with_photos import PhotoSamples, reply, without_placeholder
+from unprior.export.with_photos import PhotoSamples, reply
 from unprior.store.corpus import Corpus
 from unprior.store.questions import LABELS, Questions
 from unprior.userio.errors import UserError

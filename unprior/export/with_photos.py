@@ -1,6 +1,5 @@
 """Questions with their photos, and the positive samples as text and pixels, for the trainers of pretrained models."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from unprior.answering.prompts import prompt_for
+from unprior.answering.prompts import prompt_for, without_placeholder
 from unprior.augment.features.photos import open_photo
 from unprior.export.tables import SplitTable
 from unprior.output.drawing import grey_photo, jpeg, only_boxes, portable
@@ -22,8 +21,6 @@ from unprior.userio.progress import progress, say
 
 _WHOLE = 0.95
 """A box with this share of the area is the photo itself, which a grid has as a region."""
-_PLACEHOLDER = "<image>"
-_LONE_PLACEHOLDER = re.compile(rf"(?:^|(?<=[.?!]))\s*{_PLACEHOLDER}|\s*{_PLACEHOLDER}(?=\s*$)", re.MULTILINE)
 
 
 class PhotoSample(NamedTuple):
@@ -36,13 +33,6 @@ class PhotoSample(NamedTuple):
     """Whether part of the photo is greyed, so that it is this sample's alone."""
 
 
-def without_placeholder(text: str) -> str:
-    """Take out `<image>`, for which a chat model wants another picture. Within a sentence it becomes words."""
-    if _PLACEHOLDER not in text:
-        return text
-    return _LONE_PLACEHOLDER.sub("", text).replace(_PLACEHOLDER, "the image").strip()
-
-
 def reply(table: SplitTable, row: int) -> str:
     """Give what a model should say: the answer, or the true option's letter."""
     if "choice" in table and table["choice"][row] >= 0:
@@ -52,9 +42,8 @@ def reply(table: SplitTable, row: int) -> str:
 
 def _prompt(table: SplitTable, row: int, text: str) -> str:
     """Word a question as an audit does, so that a model is trained as it will be asked."""
-    options = [without_placeholder(option) for option in table["options"][row]] if "options" in table else []
-    hint = without_placeholder(table["hint"][row]) if "hint" in table else ""
-    return prompt_for(without_placeholder(text), options, hint)
+    options = table["options"][row] if "options" in table else []
+    return prompt_for(text, options, table["hint"][row] if "hint" in table else "")
 
 
 def _paraphrases(table: SplitTable, row: int) -> list[str]:
