@@ -1,18 +1,21 @@
 import io
-import shutil
 import statistics
 import zipfile
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
+from browsing import Page, start_browser
 from PIL import Image
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
-from worlds import write_csv
+from worlds import build_vision, write_csv
 
+from unprior.augment.text import words
 from unprior.eval.published import published
 from unprior.report.dataset_section import marked
+from unprior.report.distributions import shift_of
 from unprior.store.store import Store
 
 ATTACK = "</script><script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">"
@@ -20,131 +23,219 @@ ATTACK = "</script><script>document.title='owned'</script><img src=x onerror=\"d
 
 @pytest.fixture(scope="module")
 def browser():
-    """Debian's Chromium, which resolves no host."""
-    if not shutil.which("chromedriver"):
-        pytest.skip("Chromium is not installed (apt install chromium-driver)")
-    options = webdriver.ChromeOptions()
-    for flag in ("headless", "no-sandbox", "disable-dev-shm-usage", "disable-background-networking", "no-proxy-server"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SE_AVOID_STATS", "true")
-        patch.setenv("SE_OFFLINE", "true")
-        with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-            yield driver
+    with start_browser() as driver:
+        yield driver
 
 
-def opened(browser):
-    browser.get(Path("report.html").absolute().as_uri())
-    assert not browser.get_log("browser")  # no script failed, and nothing was asked of the network
-    return lambda selector: browser.find_elements(By.CSS_SELECTOR, selector)
+@pytest.fixture
+def report(unprior, browser):
+    def opened(*arguments):
+        unprior.json("report", *arguments)
+        return Page(browser)
+
+    return opened
 
 
-def test_runs_are_compared_over_seeds_with_curves_and_a_gallery(project, unprior, browser):
-    results = [
-        unprior.json("train", "--method", method, "--seed", seed) for method in ("ddg", "plain") for seed in (0, 1)
-    ]
+def by_name(rows):
+    return {row[""]: row for row in rows}
+
+
+@pytest.mark.slow
+def test_runs_are_compared_over_seeds_and_like_with_like_with_curves_and_a_gallery(project, unprior, report):
+    ddg, plain = ([unprior.json("train", "--method", name, "--seed", n) for n in (0, 1)] for name in ("ddg", "plain"))
     unprior.json("train", "--set", "train.k=1")
+    unprior.json("train", "--model=san", "--method=plain")
     Path("photos").mkdir()
     for image in range(80):
-        Image.new("RGB", (100, 50), "teal").save(f"photos/{image}.jpg")
-    unprior.json("report", "--photos", "photos")
-    find = opened(browser)
-    header, *rows = (
-        [cell.text for cell in row.find_elements(By.XPATH, "*")] for row in find("section:first-of-type > .wide tr")
-    )
-    assert [row[0] for row in rows] == [
-        "prior",
-        "inverted prior",
-        "prior by text",
-        "updn, ddg, k = 1",
-        "updn, ddg, k = 2",
-        "updn, plain",
-    ]
+        Image.new("RGB", (100, 50), (0, 128, image)).save(f"photos/{image}.jpg")
+    page = report("tiny", "--photos", "photos")
+    rows, labels = by_name(page.rows(".results")), ["san, plain", "updn, ddg, k = 1", "updn, ddg, k = 2", "updn, plain"]
+    assert list(rows) == ["prior", "inverted prior", "prior by text", *labels]
     for column, key in (("val", "val"), ("test", "test"), ("test at its best epoch (optimistic)", "best_on_test")):
-        found = [one["metrics"][key]["accuracy"] for one in results[:2]]
-        assert rows[4][header.index(column)] == f"{statistics.mean(found):.2f} ± {statistics.stdev(found):.2f}"
-    assert [one.get_attribute("x1") for one in find(".change")] == ["255.0"] * 2  # between epochs 2 and 3 of 4
-    assert [len(find(one)) for one in ("polyline", "article", "article .box", "article .answer")] == [6, 12, 36, 180]
-    assert [one.text for one in find(".distribution")[0].find_elements(By.CLASS_NAME, "label")] == [
-        "train",
-        "test",
-        *(row[0] for row in rows[3:]),
-    ]
-    assert all(
-        one.value_of_css_property("background-image").startswith('url("data:image/jpeg') for one in find(".frame")[:3]
-    )
-    assert rows[4][header.index("kept epoch")] == ", ".join(str(one["metrics"]["epoch"]) for one in results[:2])
-    best = max(rows[3:], key=lambda row: float(row[header.index("test")].split()[0]))
-    assert [one.text for one in find(".best td:first-child")] == [best[0]]
-    assert "new losses from epoch 3" in find(".curves")[0].text
-    assert len({one.value_of_css_property("stroke-dasharray") for one in find(".curves:first-child polyline")}) == 3
-    for article in find("article"):
-        truth, given = (
-            article.find_element(By.TAG_NAME, "b").text,
-            article.find_element(By.CSS_SELECTOR, ".answer span").text,
-        )
-        assert article.find_element(By.CSS_SELECTOR, ".right, .wrong").text == (
-            "✓ right" if given == truth else "✗ wrong"
-        )
-    for box in find("article .box"):
-        label = box.find_element(By.TAG_NAME, "span")
-        assert label.rect["y"] >= box.rect["y"] + box.rect["height"] - 3  # these boxes touch the photo's top
-    assert find(".frame")[0].value_of_css_property("print-color-adjust") == "exact"
-    assert [find(f"{one.get_dom_attribute('href')}")[0].text[:8] for one in find("nav a")][:2] == [
-        "Runs on ",
-        "Learning",
-    ]
-    assert "Published" not in find("body")[0].text
+        scores = [run["metrics"][key]["accuracy"] for run in ddg]
+        assert rows[labels[2]][column] == f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f}"
+    assert rows[labels[2]]["kept epoch"] == ", ".join(str(run["metrics"]["epoch"]) for run in ddg)
+    assert page.texts(".best td:first-child") == [max(labels, key=lambda label: float(rows[label]["test"].split()[0]))]
+
+    gain = by_name(page.rows(".gains"))[labels[2]]
+    assert gain["against"] == "updn, plain"
+    for split in ("val", "test"):
+        ours, theirs = (statistics.mean(run["metrics"][split]["accuracy"] for run in runs) for runs in (ddg, plain))
+        assert float(gain[f"gain on {split}"].split()[0]) == pytest.approx(ours - theirs, abs=0.006)
+
+    assert [len(page(part)) for part in ("polyline", "article", "article .box", "article .answer")] == [8, 12, 48, 240]
+    assert [
+        name.split(" (")[0] for name in page.texts(".curves:first-child .legend span") if "epoch 3" in name
+    ] == labels[1:3]
+    assert {mark.get_dom_attribute("transform").split()[0] for mark in page(".change")} == {"translate(326.7"}
+    assert len({line.value_of_css_property("stroke-dasharray") for line in page(".curves:first-child polyline")}) == 4
+    assert page.texts(".distribution:first-child .label")[:6] == ["train", "test", *labels]
+    truths, given = page.texts("article h4 b"), page.texts("article figure:first-child .answer span:first-child")[::5]
+    marks = ["✓ right" if answer == truth else "✗ wrong" for answer, truth in zip(given, truths, strict=True)]
+    assert page.texts("article figure:first-child :is(.right, .wrong)") == marks
+    frame, box = page("article .frame")[0], page("article .box")[0]
+    assert frame.value_of_css_property("background-image").startswith('url("data:image/jpeg')
+    assert frame.value_of_css_property("print-color-adjust") == "exact"
+    label = box.find_element(By.TAG_NAME, "span")
+    assert label.rect["y"] >= box.rect["y"] + box.rect["height"] - 3  # these boxes touch the photo's top
+    assert (box.value_of_css_property("opacity"), label.value_of_css_property("font-size")) == ("1", "12px")
+    assert page(page("nav a")[0].get_dom_attribute("href"))[0].text.startswith("Which models guess")
+    assert "Published" not in page.texts("body")[0]
 
 
-def test_paraphrases_are_marked_sorted_and_searchable(project, unprior, browser):
-    unprior.json("report", "tiny")
-    find = opened(browser)
-    similarities = [float(cell.text) for cell in find(".paraphrases td:last-child")]
+@pytest.mark.slow
+def test_the_page_alone_tells_which_model_guesses_and_what_the_shortcuts_are(photo_project, unprior, report):
+    """The photo's colour is the answer, and five times in six in train so is the usual colour of the thing."""
+    guesser, looker = (unprior.json("train", "--model", model, "--method=plain") for model in ("q-only", "updn"))
+    test = unprior.rows("colours", "--split=test")
+    write_csv("outside.csv", [(row["question_id"], row["answer"]) for row in test[:20]], ("question_id", "prediction"))
+    page = report("colours", "outside.csv")
+    rows = by_name(page.rows(".audits"))
+    assert {name: (row["looks at the image"], row["the prior"]) for name, row in rows.items()} == {
+        "q-only, plain": ("no", "leans on it"),
+        "updn, plain": ("yes", "no clear lean"),
+        "outside.csv": ("cannot tell", rows["outside.csv"]["the prior"]),
+    }
+    for name, run in {"q-only, plain": guesser, "updn, plain": looker}.items():
+        for column, key in {"accuracy": "test", "with another image": "swapped"}.items():
+            assert rows[name][column].split()[0] == f"{run['metrics'][key]['accuracy']:.1f}"
+    assert [row["accuracy"].splitlines()[-1] for row in rows.values()] == ["n = 60, test"] * 2 + ["n = 20, test"]
+    rules = {row[""]: row["is answered"] for row in page.rows(".shortcuts > .wide")}
+    assert rules and rules.items() <= {"car": "red", "bird": "blue"}.items()
+
+    unprior.json("audit", guesser["run"])
+    unprior.json("audit", looker["run"], "--limit=10")
+    rows = by_name(report("runs/colours").rows(".audits > h3 + .wide"))
+    assert list(rows) == ["q-only, plain", "updn, plain", "outside.csv", "updn, plain, seed 0, as audited"]
+    assert [row["blind"].splitlines()[-1] for row in rows.values()] == ["n = 60, test", "-", "-", "n = 10, test"]
+
+
+@pytest.mark.slow
+def test_an_earlier_state_has_its_own_runs_and_audits(project, unprior, report):
+    unprior.json("train", "--method=plain")
+    old_ref, old_test = Store().dataset().ref, unprior.rows("tiny", "--split=test")
+    write_csv("p.csv", [(row["question_id"], row["answer"]) for row in old_test], ("question_id", "prediction"))
+    write_csv("test.csv", [(image, "Why?", "no") for image in range(70, 80)])
+    unprior.json("augment", "tiny.toml", "--stage=split", "--stage=features", "--stage=vectors")
+    unprior.json("train", "--model=q-only", "--method=plain")
+    page = report(old_ref, "p.csv")
+    rows = by_name(page.rows(".audits"))
+    assert list(rows) == ["updn, plain", "p.csv"]
+    assert rows["p.csv"]["accuracy"].split()[0] == "100.0"
+    assert set(page.texts("h2 small")) == {old_ref}
+
+
+def test_paraphrases_are_marked_sorted_and_searchable(project, report, browser):
+    page = report("tiny")
+    similarities = list(map(float, page.texts(".paraphrases td:last-child")))
     assert len(similarities) > 1 and similarities == sorted(similarities)
-    find("input")[0].send_keys("SOFA color")
-    assert [one.text for one in find("del, ins")] == ["couch", "sofa"]
-    assert (len(find(".frame")), len(find(".box"))) == (12, 36)
+    page("input")[0].send_keys("SOFA color")
+    assert page.texts("del, ins") == ["couch", "sofa"]
+    assert (len(page(".ranked .frame")), len(page(".box"))) == (12, 36)
     browser.get("about:blank")
     browser.back()
     WebDriverWait(browser, 5).until(
-        lambda _: (len(find("del, ins")) == 2) == bool(find("input")[0].get_attribute("value"))
+        lambda _: (len(page("del, ins")) == 2) == bool(page("input")[0].get_attribute("value"))
     )
 
 
 @pytest.mark.parametrize("shifted", ["question", "question type"])
-def test_charts_group_by_what_the_split_shifts_the_most_shifted_first(project, unprior, browser, shifted):
+def test_charts_group_by_what_the_split_shifts_the_most_shifted_first(project, unprior, report, shifted):
     """Cats and dogs swap colours, which leaves their type as it was; or else all become blue."""
-    for side, colours in (
-        ("train", ("red", "green")),
-        ("test", ("green", "red") if shifted == "question" else ("blue",) * 2),
-    ):
-        rows = [(f"What color is the {one}?", colour) for one, colour in zip(("cat", "dog"), colours, strict=True)]
-        rows += [("Is it?", "yes"), ("Is it?", "no")] * 2 + [("What is it?", "Red")]
-        write_csv(f"{side}.csv", [(image, *row) for image in range(30) for row in rows])
-    unprior.json("augment", "tiny.toml", "--stage", "split")
-    unprior.json("report", "tiny")
-    find = opened(browser)
-    captions = [one.text for one in find(".distribution figcaption")]
+    in_test = ("green", "red") if shifted == "question" else ("blue", "blue")
+    for side, (cat, dog), rare in (("train", ("red", "green"), "yes"), ("test", in_test, "no")):
+        rows = [("What color is the cat?", cat), ("What color is the dog?", dog), ("What is it?", "Red")]
+        rows += [("Is it?", "yes"), ("Is it?", "no")] * 2
+        few = [(image, "Was it?", rare) for image in range(5)] + [(0, "Why?", rare)]
+        write_csv(f"{side}.csv", [(image, *row) for image in range(30) for row in rows] + few)
+    unprior.json("augment", "tiny.toml", "--stage=split", "--set=split.val=0")
+    page = report("tiny")
+    captions = page.texts(".distribution figcaption")
     first = "what color is the cat" if shifted == "question" else "what color is the"
-    assert f"Answers by {shifted}, " in find("body")[0].text and f"{first} shift 100%" in captions[:2]
-    assert captions[-1].endswith("shift 0%")
-    reds = [one for one in find(".bar i") if one.text.lower().split() in (["red", "100"], ["red", "50"])]
-    assert len(reds) > 2 and {one.value_of_css_property("background-color") for one in reds} == {"rgba(212, 61, 42, 1)"}
+    assert f"Answers by {shifted}, " in page.texts("body")[0] and f"{first} shift 100%" in captions[:2]
+    assert captions[-3].startswith("was") and captions[-3].endswith("shift 100%")
+    assert all(caption.endswith("shift 0%, within chance") for caption in captions[-2:])
+    reds = [part for part in page(".bar i") if part.text.lower().split() in (["red", "100%"], ["red", "50%"])]
+    assert len(reds) > 2 and {part.value_of_css_property("background-color") for part in reds} == {
+        "rgba(179, 38, 30, 1)"
+    }
 
 
-def test_real_photos_are_drawn_under_their_boxes(project, unprior, browser, real_data):
+def test_a_shift_counts_for_nothing_where_any_split_would_give_it():
+    assert shift_of(Counter("aaaabbbb"), Counter("abbb")).share == 0.25
+    assert shift_of(Counter("abcde"), Counter("fgh")).excess == 0
+    assert (
+        shift_of(Counter(yes=40), Counter(no=4)).excess
+        > shift_of(Counter(yes=300, no=100), Counter(yes=50, no=50)).excess
+        > 0
+    )
+
+
+@pytest.mark.slow
+def test_real_photos_come_from_where_the_dataset_was_built(empty_folder, unprior, report, real_data):
     with zipfile.ZipFile(real_data / "photos" / "photos.zip") as source, zipfile.ZipFile("real.zip", "w") as few:
-        for image, name in enumerate(source.namelist()[:80]):
+        for image, name in enumerate(source.namelist()[:40]):
             few.writestr(f"{image}.jpg", source.read(name))
+    write_csv("q.csv", [(f"{image}.jpg", "Is it even?", "no" if image % 2 else "yes") for image in range(40)])
+    Path("real.toml").write_text(
+        f'extends = "vqa"\nquestions.train = "q.csv"\nvectors.glove = "none"\nsplit.scheme = "random"\n'
+        f'features = {{ photos = "real.zip", encoder = "{build_vision(empty_folder / "model")}", grid = 2 }}\n'
+        'train = { model = "updn", method = "plain", hidden = 8, epochs = 1, min_answer_count = 1 }\n'
+    )
+    unprior.json("augment", "real.toml", "--for=updn")
     unprior.json("train")
-    unprior.json("report", "--photos", "real.zip")
-    with Image.open(io.BytesIO(opened(browser)("article .frame")[0].screenshot_as_png)) as shown:
+    page = report()
+    assert len(page("article .frame[class*=photo] .box")) == len(page("article")) > 0
+    with Image.open(io.BytesIO(page("article .frame")[0].screenshot_as_png)) as shown:
         assert len(shown.getcolors(1 << 20)) > 500
 
 
-def test_a_script_in_a_question_or_an_answer_stays_text(project, unprior, browser):
+@pytest.mark.slow
+def test_added_samples_and_counted_boxes_are_drawn_with_their_labels(empty_folder, unprior, report, monkeypatch):
+    random = np.random.default_rng(0)
+    monkeypatch.setattr(words, "open_word_encoder", lambda *_: lambda texts: random.normal(size=(len(texts), 8)))
+    dogs = {image: 1 + image % 3 for image in range(90)}
+    boxes = [(image, "dog", n / 3, 0.2, n / 3 + 0.3, 0.6) for image, count in dogs.items() for n in range(count)]
+    boxes += [(image, "couch", 0.05, 0.7, 0.9, 0.95) for image in dogs]
+    write_csv("boxes.csv", boxes, ("image", "label", "x1", "y1", "x2", "y2"))
+    write_csv("q.csv", [(image, "How many dogs are there?", count) for image, count in dogs.items()])
+    Path("dogs.toml").write_text(
+        'extends = "vqa-boxes"\nquestions.train = "q.csv"\nfeatures.boxes = "boxes.csv"\nsplit.scheme = "random"\n'
+        "train = { hidden = 8, epochs = 2, min_batches = 10, min_answer_count = 1 }\n"
+    )
+    unprior.json("augment", "dogs.toml", "--for=tally")
+    unprior.json("train")
+    page = report()
+    samples = by_name(page.rows(".dataset"))
+    assert samples["added by propagation"]["count"] == f"{Store().dataset().added['propagation']:,}"
+    figures = page(".added figure")
+    assert len(figures) == 12 and page(".added .hidden")
+    for figure in figures:
+        seen = [label.text for label in figure.find_elements(By.CSS_SELECTOR, ".sketch span")]
+        assert figure.find_element(By.TAG_NAME, "b").text == str(seen.count("dog"))
+    assert len(page("article .counted")) == len(page("article")) > 0
+    assert {label.split()[0] for label in page.texts("article .box span")} >= {"dog"}
+
+
+@pytest.mark.slow
+def test_multiple_choice_shows_the_options_the_choices_and_the_positions(project, unprior, report):
+    header = ("image", "question", "A", "B", "C", "answer")
+    for side, images in (("train", range(60)), ("test", range(60, 80))):
+        rows = [(image, "Which color?", "red", "green", "blue", "AAAB"[image % 4]) for image in images]
+        write_csv(f"{side}.csv", rows, header)
+    unprior.json("augment", "tiny.toml", "--stage=split", "--stage=features", "--stage=vectors")
+    unprior.json("train", "--method=plain", "--set=train.min_answer_count=1")
+    page = report()
+    assert [option[:6] for option in page.texts("article:first-child .option")] == ["A. red", "B. gre", "C. blu"]
+    truths, chosen = page.texts("article .option b"), page.texts("article .answer")
+    marks = ["✓ right" if truth[0] == choice[-1] else "✗ wrong" for truth, choice in zip(truths, chosen, strict=True)]
+    assert page.texts("article :is(.right, .wrong)") == marks and "✓ right" in marks
+    assert page.texts(".distribution .bar")[1].split() == ["A", "75%", "B", "25%"]
+    assert by_name(page.rows(".shortcuts"))["the commonest position"]["accuracy on test"].startswith("75.0")
+
+
+@pytest.mark.slow
+def test_users_text_stays_text_and_is_found_with_either_apostrophe(project, unprior, report, browser):
     for side, images in (("train", range(60)), ("test", range(60, 70))):
         write_csv(f"{side}.csv", [(image, f"Why {ATTACK}?", ATTACK) for image in images])
     unprior.json("augment", "tiny.toml", "--stage", "split")
@@ -152,23 +243,21 @@ def test_a_script_in_a_question_or_an_answer_stays_text(project, unprior, browse
     Path("tiny.toml").write_text(f"note = '''{ATTACK}'''\n" + Path("tiny.toml").read_text())
     unprior.json("augment", "tiny.toml", "--set", "paraphrases.file=p.csv")
     unprior.json("train")
-    unprior.json("report")
-    find = opened(browser)
-    assert (browser.title, find("img"), len(find("script"))) == ("tiny · unprior", [], 2)
-    assert all(ATTACK in find(one)[0].text for one in ("h4", ".note", ".answer", ".paraphrases td:nth-child(2)"))
+    page = report()
+    assert (browser.title, page("img"), len(page("script"))) == ("tiny · unprior", [], 2)
+    page("input")[0].send_keys("’owned’")
+    assert all(ATTACK in page.texts(part)[0] for part in ("h4", ".note", "article .answer", ".paraphrases td + td"))
 
 
-def test_counting_shows_accuracy_by_count_and_a_run_without_its_store_still_has_a_table(
-    count_project, unprior, browser
-):
+@pytest.mark.slow
+def test_counting_shows_accuracy_by_count_and_a_run_without_its_store_still_has_a_table(count_project, unprior, report):
     by_count = unprior.json("train")["metrics"]["test"]["by_count"]
     unprior.json("train", "--model", "q-only")
-    unprior.json("report", "runs")
-    text = opened(browser)("body")[0].text.replace(browser.find_element(By.TAG_NAME, "nav").text, "")
-    assert " ".join(["scn, plain", *(f"{one:.2f}" for one in by_count.values())]) in text
-    assert (text.count("Runs on"), "Answers by concept" in text) == (1, True)
-    unprior.json("report", "runs", "--store", "nowhere")
-    assert "The store lacks" in Path("report.html").read_text()
+    page = report("runs")
+    text = " ".join(page.texts(".runs")[0].split())
+    assert " ".join(["scn, plain", *(f"{accuracy:.2f}" for accuracy in by_count.values())]) in text
+    assert (len(page(".runs")), "Answers by concept" in text, len(page("article .counted"))) == (1, True, 12)
+    assert "The store lacks" in report("runs", "--store", "nowhere").texts(".note")[0]
     assert "no run" in unprior.error("report", "nothing")
 
 

@@ -7,43 +7,15 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageDraw
 
-from unprior.augment.features.extraction import check_photos, find_photos
 from unprior.augment.features.photos import open_photo
-from unprior.store.images import find_image, match_images
-from unprior.store.questions import Questions
 from unprior.userio.archives import Member
-from unprior.userio.errors import UserError, examples
+from unprior.userio.errors import UserError
 from unprior.userio.files import digest, replacing
-from unprior.userio.settings import SourceFile
 
 _SIDE = 640
 _COLOUR = (255, 64, 0)
-
-
-class PhotoIndex:
-    """The photos in some folders and zips, by the names that questions give them."""
-
-    def __init__(self, folders: Sequence[Path], cache: Path | None = None) -> None:
-        found = find_photos([SourceFile(str(folder)) for folder in folders], cache)
-        self._members, self._ids = list(found.values()), [image.id for image in found]
-        self._bare, self._rows = sum(image.bare for image in found), {one: row for row, one in enumerate(self._ids)}
-
-    def of(self, questions: Questions) -> dict[str, Member]:
-        """The photo of each of their image ids. All that are missing or broken are named at once."""
-        rows = match_images(questions, self._ids, self._bare)
-        if lacking := sorted(set(questions.image[rows < 0].tolist())):
-            raise UserError(
-                f"No photo for {len(lacking):,} of the images: {examples(lacking)}\nAdd their folder with --photos."
-            )
-        found = {
-            image: self._members[row] for image, row in zip(questions.image_id.tolist(), rows.tolist(), strict=True)
-        }
-        check_photos(found.values(), advice="")
-        return found
-
-    def get(self, name: str) -> Image.Image | None:
-        row = self._rows[name] if name in self._rows else find_image(name, self._ids, self._bare)
-        return open_photo(self._members[row]) if row >= 0 else None
+_LEAST_COUNTED = 0.05
+_MOST_ATTENDED = 3
 
 
 def grey_photo(size: tuple[int, int] = (224, 224)) -> Image.Image:
@@ -51,26 +23,27 @@ def grey_photo(size: tuple[int, int] = (224, 224)) -> Image.Image:
 
 
 def only_boxes(photo: Image.Image, boxes: Iterable[Sequence[float]]) -> Image.Image:
-    """All else is grey. Boxes go from 0 to 1."""
+    """Make all of a photo grey but those boxes, which go from 0 to 1."""
     kept = grey_photo(photo.size)
     for box in boxes:
-        left, top, right, bottom = (round(one * side) for one, side in zip(box, photo.size * 2, strict=True))
+        left, top, right, bottom = (round(share * side) for share, side in zip(box, photo.size * 2, strict=True))
         kept.paste(photo.crop((left, top, max(left, right), max(top, bottom))), (left, top))
     return kept
 
 
 def jpeg(photo: Image.Image) -> bytes:
-    photo.save(content := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    content = io.BytesIO()
+    photo.save(content, "JPEG", quality=95, subsampling=0)
     return content.getvalue()
 
 
 def portable(photo: Member) -> bytes:
-    """A file that any program shows as unprior sees it: the photo's own, if that is a plain JPEG or PNG."""
-    own = open_photo(photo, decode=False)
-    is_plain = own.format in ("JPEG", "PNG") and own.mode == "RGB" and not own.has_transparency_data
-    return (
-        photo.read() if is_plain and own.getexif().get(ExifTags.Base.Orientation, 1) == 1 else jpeg(open_photo(photo))
-    )
+    """Return a file that any program shows as unprior sees it: the photo's own, if that is a plain JPEG or PNG."""
+    header = open_photo(photo, decode=False)
+    is_plain = header.format in ("JPEG", "PNG") and header.mode == "RGB" and not header.has_transparency_data
+    if is_plain and header.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+        return photo.read()
+    return jpeg(open_photo(photo))
 
 
 class PhotoFolder:
@@ -92,11 +65,11 @@ class PhotoFolder:
 
 
 def used_regions(scores: Sequence[float], is_counting: bool) -> list[tuple[int, float]]:
-    """The regions worth drawing, best first, each with a strength from 0 to 1: all that count, or the top three."""
+    """Choose the regions to draw, best first, each with a strength from 0 to 1: all that count, or the top few."""
     order = sorted(range(len(scores)), key=lambda region: -scores[region])
     if is_counting:
-        return [(region, scores[region]) for region in order if scores[region] >= 0.05]
-    return [(region, scores[region] / scores[order[0]]) for region in order[:3] if scores[region] > 0]
+        return [(region, min(scores[region], 1.0)) for region in order if scores[region] >= _LEAST_COUNTED]
+    return [(region, scores[region] / scores[order[0]]) for region in order[:_MOST_ATTENDED] if scores[region] > 0]
 
 
 def draw(
@@ -107,7 +80,7 @@ def draw(
     scores: Sequence[float],
     is_counting: bool,
 ) -> None:
-    """Without a photo, on a blank frame of that size. Boxes go from 0 to 1."""
+    """Draw the used boxes on the photo, or else on a blank frame of that size. Boxes go from 0 to 1."""
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise UserError(f"{out}: the picture's name must end in .png, .jpg or .webp.")
     size = photo.size if photo else size
@@ -115,9 +88,8 @@ def draw(
     picture = photo.resize((width, height)) if photo else Image.new("RGB", (width, height), "#eeeeee")
     pen = ImageDraw.Draw(picture, "RGBA")
     for region, strength in reversed(used_regions(scores, is_counting)):
-        (left, right), (top, bottom) = (
-            sorted(one * side for one in boxes[region][axis::2]) for axis, side in enumerate((width, height))
-        )
+        left, right = sorted(share * width for share in boxes[region][0::2])
+        top, bottom = sorted(share * height for share in boxes[region][1::2])
         pen.rectangle((left, top, right, bottom), outline=(*_COLOUR, round(60 + 195 * strength)), width=4)
         pen.text(
             (left + 6, top + 4), f"{scores[region]:.2f}", "white", font_size=16, stroke_width=2, stroke_fill="black"

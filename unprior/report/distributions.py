@@ -1,81 +1,126 @@
 """The distribution of answers in each group of questions, grouped by what the split shifts."""
 
-import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unprior.eval.answers import normaliser
 from unprior.eval.prior import spellings, token_texts
-from unprior.eval.shift import shift_beyond_chance, shifts, tally
+from unprior.eval.shift import shift_beyond_chance, tally
+from unprior.report.colours import NAMED, is_count, style_of
 from unprior.store.corpus import Corpus
+from unprior.store.questions import LABELS
+from unprior.store.stage_names import SPLIT
 from unprior.store.tables import texts
 
 MOST_GROUPS = 150
 MOST_ANSWERS = 8
+FEWEST = 3
+"""A group with fewer questions on a side is not charted."""
 _CLEARLY_MORE = 0.05
-_NAMED = {"red": "#d43d2a", "green": "#2e9e4f", "blue": "#2f6fd6", "yellow": "#f0d335", "purple": "#8e4bb5"}
-_NAMED |= {"black": "#222222", "white": "#fafafa", "orange": "#ef8a17", "pink": "#f2a2c0", "brown": "#8a5a33"}
-_NAMED |= {"gray": "#8c8c8c", "grey": "#8c8c8c", "silver": "#b4b8bd", "tan": "#d2b48c", "gold": "#d4af37"}
-_NAMED |= {"yes": "#0072b2", "no": "#f5c567"}
-_OTHERS = ("#4b3a82", "#9fd4f5", "#007a5a", "#f0b6d6", "#a34700", "#dcd46a", "#33606e", "#b9e2c4", "#8b2f62", "#c9c2f0")
+_DRAWS = 200
+_POSITIONS = "multiple choice: the option's position"
+
+
+class Shift(NamedTuple):
+    share: float
+    """Of test's answers, that would have to change to match train's."""
+    by_chance: float
+    """What 95% of random splits of the same questions stay within."""
+
+    @property
+    def excess(self) -> float:
+        return round(self.share - self.by_chance, 6)
+
+
+def shift_of(train: Counter[str], test: Counter[str]) -> Shift:
+    pooled, size = train + test, test.total()
+    counts = np.array(list(pooled.values()))
+
+    def distance(in_test: np.ndarray) -> Any:
+        return np.abs(in_test / size - (counts - in_test) / train.total()).sum(axis=-1) / 2
+
+    random_tests = np.random.default_rng(0).multivariate_hypergeometric(counts, size, _DRAWS)
+    observed = distance(np.array([test[answer] for answer in pooled]))
+    return Shift(float(observed), float(np.quantile(distance(random_tests), 0.95)))
 
 
 def groups_of(corpus: Corpus, rows: np.ndarray, answers: np.ndarray) -> tuple[str, np.ndarray]:
-    """What conditions the prior, and its value for each question: the whole text only if that shifts clearly more."""
+    """Name what conditions the prior, and give each question's: the whole text only if that shifts clearly more."""
     kind, groups = "question type", corpus.questions.question_type
-    if "concept" in corpus.declared["split"].columns:
-        kind, groups = "concept", corpus.column("split", "concept", np.arange(len(corpus.questions)))
-    whole = texts(token_texts(corpus.questions))
-    usual, by_text = (shift_beyond_chance(one[rows], answers, corpus.split[rows] == "test") for one in (groups, whole))
+    if "concept" in corpus.declared[SPLIT].columns:
+        kind, groups = "concept", corpus.column(SPLIT, "concept", np.arange(len(corpus.questions)))
+    whole, in_test = texts(token_texts(corpus.questions)), corpus.split[rows] == "test"
+    usual, by_text = (shift_beyond_chance(values[rows], answers, in_test) for values in (groups, whole))
     return ("question", whole) if by_text > usual + _CLEARLY_MORE else (kind, groups)
 
 
-def _style(answer: str, ranks: Mapping[str, int]) -> str:
-    """An answer has one colour on the whole page, and a colour's name has that colour. The text on it stays legible."""
-    place = int(answer) if answer.isascii() and answer.isdigit() and len(answer) < 9 else ranks.get(answer)
-    colour = _NAMED.get(answer) or _OTHERS[(zlib.crc32(answer.encode()) if place is None else place) % len(_OTHERS)]
-    is_dark = np.dot(list(bytes.fromhex(colour[1:])), (0.3, 0.59, 0.11)) < 140
-    return f"background:{colour};color:{'#fff' if is_dark else '#000'}"
-
-
 def _legend(bars: Mapping[str, Counter[str]]) -> list[str]:
-    """The answers that have the largest share of any bar."""
-    weight: Counter[str] = Counter()
+    """Choose the answers that have the largest share of any bar. Counts and positions keep their own order."""
+    largest: dict[str, float] = {}
     for counts in bars.values():
         for answer, count in counts.most_common(MOST_ANSWERS):
-            weight[answer] = max(weight[answer], 10**6 * count // counts.total())
-    legend = [answer for answer, _ in weight.most_common(MOST_ANSWERS)]
-    return (
-        sorted(legend, key=int) if all(one.isascii() and one.isdigit() and len(one) < 9 for one in legend) else legend
-    )
+            largest[answer] = max(largest.get(answer, 0), count / counts.total())
+    legend = sorted(largest, key=lambda answer: -largest[answer])[:MOST_ANSWERS]
+    if all(map(is_count, legend)):
+        return sorted(legend, key=int)
+    return sorted(legend) if set(legend) <= set(LABELS) else legend
 
 
-def distributions(corpus: Corpus, predicted: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> dict[str, Any]:
-    """`predicted` holds, for each model, the rows of the test questions and its answers."""
-    rows = corpus.rows("train", "test")
-    rows = rows[corpus.questions.answers[rows, 0] >= 0]
-    normalise = normaliser(corpus.questions)
-    answers = texts(list(map(normalise, corpus.questions.answer[rows].tolist())))
-    kind, groups = groups_of(corpus, rows, answers)
-    sides = {
-        side: tally(groups[rows[own]], answers[own])
-        for side in ("train", "test")
-        for own in [corpus.split[rows] == side]
+def _chart(bars: Mapping[str, Counter[str]], spelling: Mapping[Any, str], ranks: Mapping[str, int]) -> dict[str, Any]:
+    legend = _legend(bars)
+    return {
+        "legend": [(spelling.get(answer, answer), style_of(answer, ranks)) for answer in legend],
+        "bars": {
+            label: (counts.total(), [100 * counts[answer] / (counts.total() or 1) for answer in legend])
+            for label, counts in bars.items()
+        },
     }
-    moved, sizes = shifts(sides["train"], sides["test"]), Counter(groups[rows].tolist())
-    sides |= {label: tally(groups[own], map(normalise, given)) for label, (own, given) in predicted.items()}
-    common = [answer for answer, _ in Counter(answers.tolist()).most_common() if answer not in _NAMED]
-    ranks, spelling, charts = {one: rank for rank, one in enumerate(common)}, spellings(corpus.questions.take(rows)), []
-    for name in sorted(sizes, key=lambda name: (-round(moved.get(name, -1), 2), -sizes[name]))[:MOST_GROUPS]:
-        bars = {label: found[name] for label, found in sides.items()}
-        legend = _legend(bars)
-        shares = {
-            label: (one.total(), [100 * one[answer] / (one.total() or 1) for answer in legend])
-            for label, one in bars.items()
-        }
-        named = [(spelling.get(answer, answer), _style(answer, ranks)) for answer in legend]
-        charts.append({"name": name, "shift": moved.get(name), "legend": named, "bars": shares})
-    return {"kind": kind, "charts": charts, "groups": len(sizes)}
+
+
+def distributions(corpus: Corpus, predicted: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Chart each group's answers in train, in test, and as each model has `predicted` them for the rows of test.
+
+    The group whose shift is farthest beyond chance comes first. Multiple-choice questions make one group.
+    """
+    questions, normalise = corpus.questions, normaliser(corpus.questions)
+    has_choice = questions.choice >= 0 if questions.has_options else np.zeros(len(questions), dtype=bool)
+    truth = texts(list(map(normalise, questions.answer.tolist())))
+    truth[has_choice] = [LABELS[questions.choice[row]] for row in np.flatnonzero(has_choice)]
+    rows = corpus.rows("train", "test")
+    rows = rows[questions.answers[rows, 0] >= 0]
+    kind, groups = groups_of(corpus, rows, truth[rows])
+    groups = np.where(has_choice, _POSITIONS, groups)
+
+    train, test = (rows[corpus.split[rows] == side] for side in ("train", "test"))
+    sides = {"train": tally(groups[train], truth[train]), "test": tally(groups[test], truth[test])}
+    asked = corpus.rows("test")
+    for label, replies in predicted.items():
+        given = [reply if has_choice[row] else normalise(reply) for row, reply in zip(asked, replies, strict=True)]
+        sides[label] = tally(groups[asked], given)
+
+    sizes = Counter(groups[rows].tolist())
+    shifts = {
+        group: shift_of(sides["train"][group], in_test)
+        for group, in_test in sides["test"].items()
+        if min(sides["train"][group].total(), in_test.total()) >= FEWEST
+    }
+    ordered = sorted(shifts, key=lambda group: (-shifts[group].excess, -sizes[group]))
+    if not len(train) or not len(test):  # nothing can shift, and one side is still worth seeing
+        ordered = [group for group, _ in sizes.most_common()]
+    common = [answer for answer, _ in Counter(truth[rows].tolist()).most_common() if answer not in NAMED]
+    ranks, spelling = {answer: rank for rank, answer in enumerate(common)}, spellings(questions.take(rows))
+    charts = [
+        _chart({label: side[group] for label, side in sides.items()}, spelling, ranks)
+        | {"name": group, "shift": shifts.get(group)}
+        for group in ordered[:MOST_GROUPS]
+    ]
+    return {
+        "kind": kind,
+        "charts": charts,
+        "groups": len(ordered),
+        "small": len(sizes) - len(ordered),
+        "fewest": FEWEST,
+    }

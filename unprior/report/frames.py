@@ -2,58 +2,112 @@
 
 import base64
 import io
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from unprior.output.drawing import PhotoIndex
+import numpy as np
+
+from unprior.augment.features.pixels import PhotoIndex, photos_of
+from unprior.store.artifacts import Record
 from unprior.store.corpus import Corpus
+from unprior.store.stage_names import FEATURES, PHOTOS
+from unprior.store.store import Store
 
 _SIDE = 320
+_MOST_SKETCHED = 20
+_ROOM_FOR_A_LABEL = 14
+"""In percent of a frame's height."""
+
+
+class Mark(NamedTuple):
+    """A region to draw."""
+
+    region: int
+    strength: float = 1.0
+    text: str = ""
+    style: str = "box"
+    """Or `hidden`, for a region that a model does not get, or `sketch`."""
+
+
+class Frame(NamedTuple):
+    photo: int | None
+    """Its place among `Photos.urls`."""
+    shape: str
+    boxes: Sequence[dict[str, Any]] = ()
+
+
+def _box(mark: Mark, corners: np.ndarray, name: str) -> dict[str, Any]:
+    left, top, right, bottom = (100 * corners).round(1).tolist()
+    if top > _ROOM_FOR_A_LABEL and mark.style == "box":  # where a label hides no object
+        side = "above"
+    else:
+        side = "below" if bottom < 100 - _ROOM_FOR_A_LABEL and mark.style == "box" else "inside"
+    return {
+        "style": mark.style,
+        "place": f"left:{left:.1f}%;top:{top:.1f}%;width:{right - left:.1f}%;height:{bottom - top:.1f}%",
+        "opacity": round(0.3 + 0.7 * mark.strength, 2),
+        "label": f"{name} {mark.text}".strip(),
+        "side": f"{side} from-right" if left + right > 100 else side,
+    }
+
+
+class Photos:
+    """All the photos of a page."""
+
+    def __init__(self, store: Store, folders: Sequence[Path]) -> None:
+        self._store, self._folders = store, folders
+        self._frames: dict[str, Frames] = {}
+        self.urls: list[str] = []
+        """Each as a data URL."""
+        self.lacking: list[str] = []
+        """The images that were wanted, and are not among the photos of their dataset."""
+
+    def frames(self, stages: Mapping[str, Record]) -> "Frames":
+        """Open the pictures of a dataset or a run."""
+        source = stages.get(PHOTOS) or stages.get(FEATURES)
+        key = source.version if source else ""
+        if key not in self._frames:
+            self._frames[key] = Frames(self, photos_of(self._store, stages, self._folders))
+        return self._frames[key]
+
+    def embed(self, index: PhotoIndex, name: str) -> Frame | None:
+        photo, content = index.get(name), io.BytesIO()
+        if photo is None:
+            self.lacking.append(name)
+            return None
+        photo.thumbnail((_SIDE, _SIDE))
+        photo.save(content, "JPEG", quality=85)
+        url = "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
+        if url not in self.urls:
+            self.urls.append(url)
+        return Frame(self.urls.index(url), f"{photo.width}/{photo.height}")
 
 
 class Frames:
-    def __init__(self, photo_index: PhotoIndex | None) -> None:
-        self._album = photo_index
-        self._numbers: dict[str, int | None] = {}
-        self._shapes: dict[str, str] = {}
-        self.photos: list[str] = []
-        """Each as a data URL."""
+    """The pictures of one dataset. Where there is neither a photo nor a box, there is no frame."""
 
-    @property
-    def lacking(self) -> list[str]:
-        """The images that were wanted and are not among the photos, if any photos were given."""
-        return [name for name, number in self._numbers.items() if number is None and self._album]
+    def __init__(self, photos: Photos, index: PhotoIndex | None) -> None:
+        self._photos, self._index = photos, index
+        self._embedded: dict[str, Frame | None] = {}
 
-    def _number(self, name: str) -> int | None:
-        if name not in self._numbers:
-            self._numbers[name] = None
-            if self._album and (photo := self._album.get(name)):
-                self._shapes[name] = f"{photo.width}/{photo.height}"
-                photo.thumbnail((_SIDE, _SIDE))
-                photo.save(content := io.BytesIO(), "JPEG", quality=85)
-                self._numbers[name] = len(self.photos)
-                self.photos.append("data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode())
-        return self._numbers[name]
+    def photo(self, image: str) -> Frame | None:
+        if self._index and image not in self._embedded:
+            self._embedded[image] = self._photos.embed(self._index, image)
+        return self._embedded.get(image)
 
-    def photo(self, image: str) -> dict[str, Any]:
-        """A frame with no boxes."""
-        return {"photo": self._number(image), "shape": self._shapes.get(image, "4/3"), "boxes": []}
-
-    def frame(self, corpus: Corpus, row: int, regions: Iterable[tuple[int, float, str]] = ()) -> dict[str, Any]:
-        """A question's image, with those regions: each an index, a strength from 0 to 1, and a label."""
-        boxes: list[dict[str, Any]] = []
-        width, height = 4, 3
-        if corpus.features and all((image := corpus.features.image(corpus.image_rows[row])).size):
-            width, height = image.size
-            for region, strength, label in regions:
-                left, top, right, bottom = (100 * image.boxes[region] / (image.size * 2)).clip(0, 100).round(1).tolist()
-                place = f"left:{left:.1f}%;top:{top:.1f}%;width:{right - left:.1f}%;height:{bottom - top:.1f}%"
-                side = "above" if top > 9 else "below" if bottom < 91 else "inside"  # where a label hides no object
-                boxes.append(
-                    {"place": place, "opacity": round(0.25 + 0.75 * strength, 2), "label": label, "side": side}
-                )
-        return {
-            "photo": self._number(corpus.questions.image_id[row]),
-            "shape": f"{width}/{height}",
-            "boxes": boxes[::-1],
-        }
+    def frame(self, corpus: Corpus, row: int, marks: Iterable[Mark] = ()) -> Frame | None:
+        """Show a question's image with those regions. Without a photo, its other labelled boxes are sketched."""
+        frame, marks = self.photo(corpus.questions.image_id[row]), list(marks)
+        image = corpus.features.image(corpus.image_rows[row]) if corpus.features else None
+        if image is None or not all(image.size):
+            return frame
+        if frame is None and image.labels is not None:
+            marked = {mark.region for mark in marks}
+            others = [region for region in range(len(image.boxes)) if region not in marked]
+            marks += [Mark(region, style="sketch") for region in others[:_MOST_SKETCHED]]
+        if not marks:
+            return frame
+        names = [""] * len(image.boxes) if image.labels is None else image.labels
+        boxes = [_box(mark, image.shares[mark.region], names[mark.region]) for mark in reversed(marks)]
+        return (frame or Frame(None, f"{image.size[0]}/{image.size[1]}"))._replace(boxes=boxes)

@@ -2,89 +2,72 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from unprior.auditing.subjects import audit
-from unprior.output.drawing import PhotoIndex
-from unprior.report.audit_section import audit_sections
+from unprior.report.audit_section import audit_section
+from unprior.report.cells import as_cell
 from unprior.report.dataset_section import dataset_section
-from unprior.report.frames import Frames
-from unprior.report.runs_section import comparable, runs_section
+from unprior.report.frames import Photos
+from unprior.report.groups import comparable
+from unprior.report.runs_section import runs_section
+from unprior.report.shortcut_section import shortcut_section
+from unprior.report.subjects import questions_key
 from unprior.store.datasets import Dataset
-from unprior.store.runs import RUNS, is_finished, read_finished_run, runs_under
+from unprior.store.runs import read_finished_run
 from unprior.store.store import Store
-from unprior.userio.errors import UserError, examples, suggest
+from unprior.userio.errors import examples
 from unprior.userio.files import write_bytes
 from unprior.userio.progress import say
 
 _BYTES_OF_PARAPHRASES = 12_000_000
 
 
-def _finished(folder: Path) -> list[Path]:
-    runs = runs_under(folder)
-    if unfinished := [run for run in runs if run != folder and not is_finished(run)]:
-        say(f"Leaving out what is unfinished or retired: {examples(unfinished)}")
-    return [run for run in runs if run not in unfinished]
-
-
-def subjects(store: Store, names: Sequence[str]) -> tuple[list[Dataset], list[Path]]:
-    """A name is a dataset, a run, a folder of runs, or a file of predictions, which is audited.
-
-    With none: the last dataset, and its runs.
-    """
-    if not names:
-        return [dataset := store.dataset()], _finished(RUNS / dataset.name)
-    datasets, runs, predictions = [], [], []
-    for name in dict.fromkeys(names):
-        if name.partition("@")[0] in store.dataset_names():
-            datasets.append(store.dataset(name))
-        elif Path(name).is_file():
-            predictions.append(name)
-        elif found := _finished(Path(name)):
-            runs += found
-        else:
-            raise UserError(
-                f"{name} is no run, folder of finished runs or dataset. {suggest(name, store.dataset_names())}"
-            )
-    if predictions and not datasets:
-        datasets.append(store.dataset(read_finished_run(runs[0]).dataset if runs else None))
-    for name in predictions:
-        audit(datasets[0].name, answers=name, store=store.root)
-    return datasets, runs
+def _sections(store: Store, datasets: Sequence[Dataset], runs: Sequence[Path], photos: Photos) -> dict[str, list[Any]]:
+    comparisons = comparable({run: read_finished_run(run) for run in runs})
+    distinct = {questions_key(dataset.stages): dataset for dataset in datasets}
+    named = {questions_key(runs.first.stages): (runs.first.ref, runs.first.stages) for runs in comparisons}
+    named |= {key: (dataset.ref, dataset.stages) for key, dataset in distinct.items()}
+    audited = []
+    for key, (name, stages) in named.items():
+        alike = [runs for runs in comparisons if questions_key(runs.first.stages) == key]
+        audited.append(audit_section(store, name, stages, alike, photos))
+    charted = {questions_key(runs.first.stages) for runs in comparisons}
+    described = [
+        dataset_section(
+            store,
+            dataset,
+            photos,
+            budget=_BYTES_OF_PARAPHRASES // len(datasets),
+            with_distributions=questions_key(dataset.stages) not in charted,
+        )
+        for dataset in datasets
+    ]
+    return {
+        "audited": list(filter(None, audited)),
+        "shortcuts": list(filter(None, (shortcut_section(store, dataset) for dataset in distinct.values()))),
+        "compared": [runs_section(store, runs, photos) for runs in comparisons],
+        "described": described,
+    }
 
 
 def write_report(
     store: Store, datasets: Sequence[Dataset], runs: Sequence[Path], out: Path, photos: Sequence[Path] = ()
-) -> None:
-    frames = Frames(PhotoIndex(photos, store.cache) if photos else None)
+) -> int:
+    """Write the page, and return how many photos it holds. Without `photos`, they come from where they were built."""
+    embedded = Photos(store, photos)
     with store.in_use():
-        finished = {run: read_finished_run(run) for run in runs}
-        compared = [runs_section(store, records, frames) for records in comparable(finished)]
-        audited = audit_sections(
-            store,
-            [*((one.name, one.stages) for one in datasets), *((one.dataset, one.stages) for one in finished.values())],
-            frames,
-        )
-        charted = {section["split"] for section in compared if "distributions" in section}
-        described = [
-            dataset_section(
-                store,
-                one,
-                frames,
-                _BYTES_OF_PARAPHRASES // len(datasets),
-                getattr(one.stages.get("split"), "version", "") not in charted,
-            )
-            for one in datasets
-        ]
-    if frames.lacking:
-        say(f"No photo for {len(frames.lacking)} of the images, which get a blank frame: {examples(frames.lacking)}")
+        sections = _sections(store, datasets, runs, embedded)
+    if embedded.lacking:
+        say(f"No photo for {len(embedded.lacking)} of the images: {examples(embedded.lacking)}")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    names = dict.fromkeys([*(section["name"] for section in compared), *(dataset.name for dataset in datasets)])
-    page = environment.get_template("page.html").render(
-        title=", ".join(names), compared=compared, audited=audited, described=described, photos=frames.photos
-    )
+    environment.filters["as_cell"] = as_cell
+    names = [dataset.name for dataset in datasets] + [section["dataset"] for section in sections["compared"]]
+    title = ", ".join(dict.fromkeys(names))
+    page = environment.get_template("page.html").render(title=title, photos=embedded.urls, **sections)
     write_bytes(out, page.encode())
+    return len(embedded.urls)
