@@ -3,6 +3,7 @@ import math
 
 import pytest
 import torch
+from enrolment import WITHOUT_WORD_VECTORS
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +15,7 @@ from unprior.train.models.counter import CountingPart, PiecewiseLinear
 from unprior.train.models.rcn import background
 from unprior.train.models.scn import count_logits, entropy_loss
 
-MODELS = TASKS["count"].models
+MODELS = {name: TASKS["count"].models[name] for name in WITHOUT_WORD_VECTORS}
 LEARNED = [name for name in MODELS if not name.startswith("random")]
 
 

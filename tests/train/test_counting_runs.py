@@ -4,13 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from enrolment import WITHOUT_WORD_VECTORS
 from worlds import write_skipthought
 
 from unprior.eval.predictions import Predictions
 from unprior.store.corpus import Corpus
 from unprior.store.store import Store
 from unprior.train.batches import Texts
-from unprior.train.catalogue import TASKS
 from unprior.train.config import resolve
 from unprior.train.preparation import prepare
 from unprior.train.vocabulary import encode
@@ -25,7 +25,7 @@ def prepared(**table):
 
 @pytest.mark.parametrize(
     ("model", "method"),
-    [(model, "plain") for model in TASKS["count"].models] + [("rcn", one) for one in ("sampling", "rubi", "mse")],
+    [(model, "plain") for model in WITHOUT_WORD_VECTORS] + [("rcn", one) for one in ("sampling", "rubi", "mse")],
 )
 def test_every_row_of_the_table_trains_and_predicts_the_same_when_loaded(unprior, model, method):
     metrics = unprior.json("train", "--model", model, "--method", method, "--set=train.epochs=1")["metrics"]

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from enrolment import WITHOUT_WORD_VECTORS
 from safetensors.numpy import load_file
 from servers import finished, free_port, running, wait_for
 
 from unprior.store.corpus import Corpus
 from unprior.store.store import Store
 from unprior.train import loop
-from unprior.train.catalogue import TASKS
 from unprior.train.config import resolve
 from unprior.train.preparation import prepare
 from unprior.train.step import Step
@@ -49,7 +49,7 @@ def test_mixed_precision_follows_float32(project, unprior, device, precision):
     assert [epoch["vqa"] for epoch in mixed] == pytest.approx([epoch["vqa"] for epoch in exact], rel=0.05)
 
 
-@pytest.mark.parametrize("model", [name for name in TASKS["count"].models if "random" not in name])
+@pytest.mark.parametrize("model", [name for name in WITHOUT_WORD_VECTORS if "random" not in name])
 def test_every_counting_model_trains_in_mixed_precision(count_project, unprior, model):
     exact, mixed = (
         losses_of(unprior.json("train", "--model", model, *settings(precision=one, epochs=1, dropout=0))["run"])[0]

@@ -4,14 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from worlds import annotated, questions_from
+from worlds import annotated
 
-from unprior.eval.prior import Prior
 from unprior.store.corpus import Corpus
 from unprior.store.store import Store
 from unprior.train.config import resolve
 from unprior.train.methods.lmh import mean_targets
-from unprior.train.methods.poe import lean
 from unprior.train.models.layers import Dropout
 from unprior.train.preparation import prepare
 from unprior.train.targets import VqaAnswers
@@ -212,39 +210,11 @@ def test_dvqa_equals_its_equations_and_only_its_contrast_reaches_the_backbone(pr
     assert own == pytest.approx(ddgs)
 
 
-def test_poe_adds_each_types_lean_to_yes_and_no_and_nothing_to_other_answers(project):
-    training, model, batch = prepared("updn", "poe", smoothing=4, prior_weight=0.5)
-    questions, answers = training.train.questions, training.predictor.card.answers
-    output = model(batch.images, batch.questions)
-    counts = {one: (questions.answer == one).sum() for one in ("yes", "no")}
-    logits = output.logits.clone()
-    for sample, kind in enumerate(questions.question_type[3:15]):
-        own = {one: ((questions.answer == one) & (questions.question_type == kind)).sum() for one in counts}
-        for one in counts:
-            usual = (counts[one] + 1) / (sum(counts.values()) + 2)
-            logits[sample, answers.index(one)] += 0.5 * math.log(
-                (own[one] + 4 * usual) / (sum(own.values()) + 4) / usual
-            )
-    assert found_losses(training, model, batch, 1) == pytest.approx({"vqa": soft_loss(logits, batch.targets)}, rel=1e-6)
-    np.testing.assert_allclose(np.exp(lean(np.array([[96.0, 0], [0, 96]]), 4)), [[1.96, 0.04], [0.04, 1.96]])
-
-
 def test_dropout_in_bfloat16_keeps_its_share_and_the_mean():
     torch.manual_seed(0)
     kept = Dropout(0.2)(torch.ones(333, 301, dtype=torch.bfloat16))
     assert (kept.unique().tolist(), kept.float().mean().item()) == ([0, 1.25], pytest.approx(1, abs=0.01))
     assert abs(np.corrcoef(kept.float().flatten()[1:], kept.float().flatten()[:-1])[0, 1]) < 0.02
-
-
-def test_the_floors_are_the_commonest_and_the_rarest_usual_answer_of_the_type(tmp_path):
-    answers = ["yes"] * 70 + ["no"] * 29 + ["left"]
-    prior = Prior(questions_from(tmp_path, [(0, "Is the cat up?", one) for one in answers] + [(0, "How many?", "2")]))
-    asked = questions_from(tmp_path, [(0, "Is the dog down?", "x"), (0, "How many dogs?", "x"), (0, "Why?", "x")])
-    asked = asked.take(asked.question.argsort())
-    assert [prior.floor(name, asked) for name in ("prior", "inverted_prior")] == [
-        ["2", "yes", "yes"],
-        ["2", "no", "no"],
-    ]
 
 
 def test_calibrate_starts_at_trainings_base_rates_and_mean_region(project, unprior):

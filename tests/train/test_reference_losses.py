@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from enrolment import MODELS
 from worlds import COLOURS, THINGS, write_csv
 
 from unprior.augment.questions.table import CountQuestionSettings, QuestionSettings, read_questions
@@ -38,7 +39,7 @@ OF_THE_TASK = {
     "count": {},
 }
 BACKBONES = {"vqa": "updn", "count": "rcn"}
-CASES = {f"{task} {model} plain": (task, model, "plain") for task in TASKS for model in TASKS[task].models}
+CASES = {f"{task} {model} plain": (task, model, "plain") for task in TASKS for model in MODELS[task]}
 CASES |= {
     f"{task} {model} {one}": (task, model, one) for task, model in BACKBONES.items() for one in TASKS[task].methods
 }

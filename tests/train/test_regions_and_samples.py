@@ -27,9 +27,8 @@ CPU = torch.device("cpu")
 IMAGES, TRAINING, WIDTH = 16, 12, 6
 LABELS = ("bird", "cat", "dog")
 CASES = [(task, model, "plain") for task in TASKS for model in TASKS[task].models]
-CASES += [
-    (task, model, method) for task, model in (("vqa", "updn"), ("count", "rcn")) for method in TASKS[task].methods
-]
+BACKBONES = [("vqa", "updn"), ("vqa", "san"), ("vqa", "tally"), ("count", "rcn")]
+CASES = sorted({*CASES, *((task, model, method) for task, model in BACKBONES for method in TASKS[task].methods)})
 
 
 def labels_of(image, names=LABELS):
@@ -95,7 +94,7 @@ def prepared(stages, task="vqa", **table):
     return prepare(corpus, config), corpus
 
 
-@pytest.mark.parametrize(("task", "model", "method"), sorted(set(CASES)))
+@pytest.mark.parametrize(("task", "model", "method"), CASES)
 def test_images_with_no_region_train_and_predict(stages, task, model, method):
     needed = resolve(task, {"model": model, "method": method}).stages()
     if not set(needed) <= stages[task].keys():
@@ -113,9 +112,7 @@ def test_images_with_no_region_train_and_predict(stages, task, model, method):
     assert np.isfinite(blind.probability).all()
 
 
-@pytest.mark.parametrize(
-    ("task", "model", "method"), sorted({*CASES, *(("vqa", "san", name) for name in TASKS["vqa"].methods)})
-)
+@pytest.mark.parametrize(("task", "model", "method"), CASES)
 def test_no_step_on_a_gpus_path_reads_a_value_back(stages, monkeypatch, task, model, method):
     if not set(resolve(task, {"model": model, "method": method}).stages()) <= stages[task].keys():
         pytest.skip(f"{model} reads stages that this corpus lacks")

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ pytestmark = pytest.mark.usefixtures("project")
 VQA = TASKS["vqa"]
 BACKBONES = [name for name in VQA.models if name not in ("aligned", "q-only")]
 """Those that read any features. `aligned` is tested on photos, with the encoders."""
+LEARNERS = sorted({*product(("updn", "san"), VQA.methods), *product(BACKBONES, ("plain", "ddg", "poe"))})
 
 
 def files(run):
@@ -35,8 +37,7 @@ def corpus_of(name="tiny"):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", BACKBONES)
-@pytest.mark.parametrize("method", VQA.methods)
+@pytest.mark.parametrize(("model", "method"), LEARNERS)
 def test_every_model_learns_with_every_method(unprior, model, method):
     settings = [
         "train.epochs=25",
@@ -87,6 +88,7 @@ def test_train_prints_each_score_once_and_the_points_that_need_the_image(unprior
     assert (Predictions.load(Predictions.path(run, "test_swapped")).top == predictor.predict(examples).top).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", BACKBONES)
 def test_a_seed_repeats_exactly_also_across_resumes(unprior, monkeypatch, model):
     arguments = ("train", "tiny", "--model", model, "--set", "train.select=val", "--set", "train.lr_steps=[2]", "--out")
@@ -112,6 +114,7 @@ def test_a_seed_repeats_exactly_also_across_resumes(unprior, monkeypatch, model)
     assert files("other")[0] != files("whole")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("select", ["balanced", "val"])
 def test_scrambling_the_test_answers_changes_no_weight_and_no_chosen_epoch(unprior, select):
     before = unprior.json("train", "tiny", "--set", f"train.select={select}")

@@ -155,6 +155,7 @@ def test_logs_go_to_tensorboard_and_wandb_and_change_no_run(unprior, monkeypatch
     assert "pip install wandb" in unprior.error("train", *settings(log=["wandb"]))
 
 
+@pytest.mark.slow
 def test_an_evaluation_elsewhere_has_its_own_files_and_a_column_in_reports_and_sweeps(unprior):
     write_csv("other.csv", [(image, "What color is the car?", "red") for image in range(20)])
     Path("other.toml").write_text('extends = "vqa"\nquestions.test = "other.csv"\nfeatures.files = "features.tsv"\n')
@@ -220,7 +221,7 @@ def test_each_state_of_a_dataset_is_evaluated_and_pickled_as_itself(unprior):
 
 
 def test_another_datasets_new_words_get_their_vectors(unprior):
-    run = Path(unprior.json("train", "--method", "plain", *settings(epochs=1))["run"])
+    run = Path(unprior.json("train", "--method", "plain", *settings(epochs=1, hidden=64))["run"])
     write_csv("test.csv", [(70, f"What color is the {word}?", "red") for word in ("unused", "wombat", "dingo")])
     unprior.json("augment", "tiny.toml", "--stage", "split")
     unprior.json("eval", run, "--dataset", "tiny")
