@@ -7,6 +7,7 @@ import msgspec
 
 from unprior.augment.columns import ColumnStage, Computation, build_columns
 from unprior.augment.named import Named
+from unprior.augment.samples.held_out import picture_stages
 from unprior.augment.samples.stage import SampleStage, build_samples
 from unprior.augment.stage import Inputs, Stage
 from unprior.store import stage_names
@@ -34,7 +35,9 @@ class DeclaredStage(Stage):
         inputs = [stage_names.QUESTIONS]
         if self.kind.training_only:
             inputs.append(stage_names.SPLIT)
-        if axis in ("image", "region") or (axis == "sample" and self.recipe.has_features):
+        if axis == "sample":
+            inputs += picture_stages(self.recipe)
+        elif axis != "question":
             inputs.append(stage_names.FEATURES)
         self.inputs = tuple(dict.fromkeys([*inputs, *self.kind.inputs]))
         self.reads_samples = axis == "question"

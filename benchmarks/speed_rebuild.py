@@ -1,4 +1,4 @@
-"""A rebuild whose stage takes no time, against the import of Prefect, which no flow can do without."""
+"""A rebuild whose stage takes no time, against the import of Prefect, which a small build does without."""
 
 import os
 import subprocess

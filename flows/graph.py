@@ -5,6 +5,7 @@ from functools import partial
 
 from unprior.augment.declared import OwnStage
 from unprior.augment.features.listing import PhotosStage
+from unprior.augment.features.nouns import NounsStage
 from unprior.augment.features.stage import FeaturesStage
 from unprior.augment.paraphrases.stage import ParaphrasesStage
 from unprior.augment.paraphrases.translations import TranslationsStage
@@ -32,6 +33,7 @@ GRAPHS: dict[str, tuple[type[Stage], ...]] = {
         PropagationStage,
         VectorsStage,
         SentencesStage,
+        NounsStage,
         TranslationsStage,
         ParaphrasesStage,
         TeacherStage,
@@ -46,6 +48,7 @@ GRAPHS: dict[str, tuple[type[Stage], ...]] = {
         PropagationStage,
         VectorsStage,
         SentencesStage,
+        NounsStage,
         SkipThoughtStage,
     ),
 }
@@ -56,6 +59,8 @@ BUILT_IN_STAGES = {task: {stage.name: stage for stage in graph} for task, graph 
 def stage_classes(recipe: Recipe) -> dict[str, Callable[..., Stage]]:
     """List the recipe's stages by name: those of its task, and then its own."""
     plugins = {name: partial(OwnStage, name, imported_plugins[path]) for name, path in recipe.table("stages").items()}
+    if ExtraStage.name in plugins and recipe.table(QuestionsStage.name).get("extra"):
+        raise UserError(f"stages.{ExtraStage.name} has the name of the stage that reads questions.extra. Rename it.")
     built_in = {name: stage for name, stage in BUILT_IN_STAGES[recipe.task].items() if name not in plugins}
     return {**built_in, **plugins}
 

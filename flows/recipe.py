@@ -40,7 +40,7 @@ _TABLES = (*dict.fromkeys(name for kinds in BUILT_IN_STAGES.values() for name in
 
 _OPTIONAL = {name for stages in BUILT_IN_STAGES.values() for name, stage in stages.items() if stage.is_optional}
 """A recipe has these stages if it has their tables. `name = false` drops one that it inherits."""
-_NAMES_USERS_MAY_HAVE_TAKEN = (stage_names.EXTRA, stage_names.PROPAGATION)
+_NAMES_USERS_MAY_HAVE_TAKEN = {stage_names.EXTRA, *_OPTIONAL}
 """These were free in earlier releases, and no built-in stage needs them. A stage of one's own takes their place."""
 
 

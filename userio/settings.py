@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 import msgspec
 
@@ -48,16 +48,8 @@ Device = Annotated[str, msgspec.Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), Names
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The base of every component's settings."""
 
-    added: ClassVar[tuple[str, ...]] = ()
-    """Keys that are newer than format 1. At their defaults they stay out of hashes, so what is stored keeps its key."""
-
     def as_table(self) -> Table:
-        usual = {field.name: field.default for field in msgspec.structs.fields(self) if field.name in self.added}
-        return {
-            key: value
-            for key, value in msgspec.to_builtins(self).items()
-            if key not in usual or getattr(self, key) != usual[key]
-        }
+        return dict(msgspec.to_builtins(self))
 
 
 class StageSettings(Settings, frozen=True):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from servers import free_port, is_listening, running, wait_for
-from worlds import write_csv
+from worlds import build_vision, write_csv
 
 from unprior.augment.features import extraction
 from unprior.augment.paraphrases import translations
@@ -47,8 +47,9 @@ def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_an
 ):
     address, workers, logs = dask
     monkeypatch.setattr(extraction, "PHOTOS_IN_A_SHARD", 2)
-    monkeypatch.setattr(translations, "SHARD_SIZE", 3)
+    monkeypatch.setattr(translations.Translation, "shard_size", 3)
     monkeypatch.setattr(regions.Ranking, "shard_size", 7)
+    build_vision(Path("vision"))
     Path("photos").mkdir()
     for image, pixels in enumerate(np.random.default_rng(0).integers(255, size=(16, 48, 64, 3), dtype=np.uint8)):
         Image.fromarray(pixels).save(f"photos/{image}.png")
@@ -57,7 +58,7 @@ def test_a_cluster_gives_the_rows_of_one_process_also_when_a_worker_is_killed_an
     )
     Path("few.toml").write_text(
         'extends = "tiny.toml"\n[questions]\ntrain = "few.csv"\ntest = []\n'
-        '[features]\nfiles = []\nphotos = ["photos"]\nsize = 64\n'
+        '[features]\nfiles = []\nphotos = ["photos"]\nencoder = "./vision"\ngrid = 2\n[paraphrases]\nguard = false\n'
     )
     unprior.json("augment", "few.toml")
 

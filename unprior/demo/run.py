@@ -56,6 +56,7 @@ DEMOS = {
 }
 
 
+_MOST = 50  # percent
 _PRIOR_IN_WORDS = {"leans": "leans on the prior", "inverted": "has turned the prior round"}
 
 
@@ -82,7 +83,10 @@ def run_demo(task: str, store: Store, overrides: Sequence[str] = ()) -> dict[str
 
 def _finding(audited: Mapping[str, Any]) -> str:
     looking = {True: "looks", False: "does not look"}.get(audited["looks"])
-    return "; ".join(filter(None, [looking, _PRIOR_IN_WORDS.get(audited["prior"])])) or "unclear"
+    leaning = _PRIOR_IN_WORDS.get(audited["prior"])
+    if audited["prior"] == "leans" and audited["follows"] > _MOST:
+        leaning = "mostly answers by the prior"
+    return "; ".join(filter(None, [looking, leaning])) or "unclear"
 
 
 def _print_results(runs: Sequence[Mapping[str, Any]]) -> None:
