@@ -57,6 +57,9 @@ class FeaturesStage(ReadsPhotos):
             return Cost("images", 0.01, 36 * 2048 * 2)
         if self.settings.boxes:  # COCO has 7 to an image
             return Cost("images", 3, 7 * 768 * 2, 0.07) if self.settings.has_crops else Cost("images", 2e-4, 300)
+        if "owl" in self.settings.encoder:  # an estimate must not need the model's files
+            area = ((self.settings.size or 768) / 768) ** 2
+            return Cost("images", 1.3 * area, self.settings.most_regions * 513 * 2, 0.02)
         if self.settings.encoder != "detr":
             return Cost("images", 0.4, (1 + self.settings.grid**2) * 768 * 2, 0.01)
         area = (self.settings.detr_size / 800) ** 2

@@ -257,3 +257,36 @@ def test_other_names_for_yolos_classes_build_anew_and_a_moved_folder_does_not(bu
     shutil.move("y", "z")
     build("features.boxes=z")
     assert len(Store().records("features")) == 2
+
+
+@pytest.mark.slow
+def test_detrs_own_output_with_its_duplicates_and_low_scores_comes_through_as_coco_results(build, real_data):
+    import torch
+
+    from unprior.augment.features.encoders.detr import _load
+    from unprior.augment.hub import ModelFiles
+
+    detr = _load(ModelFiles.latest("facebook/detr-resnet-50").folder())
+    table = open_photo(Member(real_data / "photos" / "photos.zip", "COCO_val2014_000000000283.jpg"))
+    results = []
+    for number, photo in ((283, table), (5, Image.new("RGB", table.size, "grey"))):
+        pixels = (np.asarray(photo) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        with torch.no_grad():
+            output = detr(torch.tensor(pixels).float().permute(2, 0, 1)[None])
+        scores, classes = output.logits[0].softmax(dim=1)[:, :-1].max(dim=1)
+        for score, kind, (x, y, width, height) in zip(
+            scores, classes, (output.pred_boxes[0] * 224).tolist(), strict=True
+        ):
+            bbox = [x - width / 2, y - height / 2, width, height]
+            results.append({"image_id": number, "category_id": kind.item(), "bbox": bbox, "score": score.item()})
+    images = [{"id": number, "width": 224, "height": 224} for number in (283, 5, 6)]
+    categories = [{"id": number, "name": name} for number, name in detr.config.id2label.items()]
+    write({"r.json": results, "i.json": {"images": images, "categories": categories}})
+    write_csv("q.csv", [(f"COCO_val2014_{number:012}.jpg", "Is there wine?", "yes") for number in (283, 5, 6)])
+
+    every = build('features.boxes=["r.json", "i.json"]').features
+    assert dict(zip(every.ids, every.counts, strict=True)) == {"283": 100, "5": 100, "6": 0}
+    assert every.image(0).scores.tolist() == sorted((box["score"] for box in results[:100]), reverse=True)
+    assert every.boxes.min() >= 0 and every.boxes.max() <= 224
+    sure = build('features.boxes=["r.json", "i.json"]', "features.min_score=0.9").features
+    assert {"bottle", "wine glass"} <= set(sure.image(0).labels) and sure.counts[0] < 10 and not sure.counts[1:].any()
