@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 
 from unprior.eval.answers import normalise
+from unprior.eval.grammar import AUXILIARIES
 
 USUAL_SHARE = 0.02
 """An answer is usual for a type if it has this share of the type's questions."""
@@ -16,21 +17,28 @@ Shares = dict[str, float]
 
 
 def most_lacking(counts: Mapping[Hashable, Counter[str]]) -> dict[Hashable, str]:
-    """Give each type's answer whose share is furthest below what one would expect of it."""
+    """Give each type's answer whose share is furthest below what one would expect of it. A type may have no answers."""
     shares = {kind: _shares(answers) for kind, answers in counts.items()}
-    everywhere = sum(counts.values(), Counter())
+    everywhere = Counter[str]()
+    for answers in counts.values():
+        everywhere.update(answers)
+    has_yes_or_no = any(normalise(answer) in ("yes", "no") for answer in everywhere)
     yes_or_no, numbers = _even_yes_and_no(everywhere), _smooth_counts(everywhere)
     lacking = {}
     for kind, observed in shares.items():
-        commonest = max(sorted(observed), key=observed.__getitem__)
-        if normalise(commonest) in ("yes", "no"):
+        commonest = max(sorted(observed), key=observed.__getitem__, default="")
+        is_polar = has_yes_or_no and str(kind).partition(" ")[0] in AUXILIARIES  # "is this", even with neither in train
+        if is_polar or normalise(commonest) in ("yes", "no"):
             expected = yes_or_no
         elif commonest in numbers:
             expected = numbers
         else:
             expected = _of_related_types(commonest, kind, shares) or _even_usual(observed, commonest)
-        within = sum(observed.get(answer, 0) for answer in expected)
-        lack = {answer: share - observed.get(answer, 0) / within for answer, share in expected.items()}
+        expected = expected or _shares(everywhere)
+        within = sum(observed.get(answer, 0) for answer in expected) or 1
+        lack = {
+            answer: (share - observed.get(answer, 0) / within, everywhere[answer]) for answer, share in expected.items()
+        }
         lacking[kind] = max(sorted(lack), key=lack.__getitem__)
     return lacking
 

@@ -67,12 +67,11 @@ class Prior:
         """
         if name == "text_prior":
             return self.answers(questions)
-        by_type, unseen = self._by_type, self._overall
+        types, by_type = self._types(questions), self._by_type
         if name == "inverted_prior":
-            by_type = most_lacking(counts_by(self._types(self.train), self._answers))
-            if not self._by_concept:  # a concept that training never names lacks the commonest count most
-                unseen = most_lacking({None: Counter(self._answers)})[None]
-        return [by_type.get(kind, unseen) for kind in self._types(questions)]
+            unseen = {kind: Counter[str]() for kind in types}
+            by_type = most_lacking(unseen | counts_by(self._types(self.train), self._answers))
+        return [by_type.get(kind, self._overall) for kind in types]
 
     def answers(self, questions: Questions) -> list[str]:
         return [

@@ -1,6 +1,6 @@
 """A product of experts: in training, a question type's prior answers beside the model, which then need not learn it.
 
-The expert only moves probability within a group of answers: between yes and no, and if asked among the open answers.
+The expert only helps to choose within a group of answers: between yes and no, and if asked among the open ones.
 So the model still learns what kind of answer a question calls for. Where a type has only one of yes and no, the expert
 explains it fully, and the model learns nothing about it: neither the prior nor its opposite.
 """
@@ -8,6 +8,7 @@ explains it fully, and the model learns nothing about it: neither the prior nor 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from unprior.eval.answers import answer_type
 from unprior.train.batches import Batch
@@ -16,7 +17,7 @@ from unprior.train.methods.base import Method
 from unprior.train.methods.settings import PoeSettings
 from unprior.train.models.base import Losses, Model, Output
 
-_OUTSIDE = -1e4
+_TINY = 1e-9
 
 
 def lean(counts: np.ndarray, smoothing: float, usual: np.ndarray | None = None) -> np.ndarray:
@@ -51,21 +52,21 @@ def lean_from_related_types(counts: np.ndarray, smoothing: float) -> np.ndarray:
     return np.log((counts + smoothing) / ((counts + expected) / 2 + smoothing))
 
 
-def moved_within(logits: Tensor, expert: Tensor, group: Tensor) -> Tensor:
-    """Add the expert to the logits of a group's answers, keeping their log-sum-exp. group: (answers,), true for those.
+def beside_the_expert(logits: Tensor, expert: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the loss of choosing within a group, and the group's logits with that choice made rightly for the model.
 
-    Simply added, the expert would leave a model with binary cross-entropy to raise the favoured logit itself.
+    All are (batch, the group's answers). The model's own loss then sees only how likely the group is. With the expert
+    simply added, binary cross-entropy would still make the model raise the favoured logit itself.
     """
-    inside = logits.masked_fill(~group, _OUTSIDE)
-    change = (inside + expert).logsumexp(dim=1, keepdim=True) - inside.logsumexp(dim=1, keepdim=True)
-    return torch.where(group, logits + expert - change, logits)
+    loss = -(votes * (logits + expert).log_softmax(dim=1)).sum(dim=1).mean()
+    return loss, logits.logsumexp(dim=1, keepdim=True) + normalize(votes + _TINY, p=1).log()
 
 
 class Poe(Method):
     settings: PoeSettings
     kinds: Tensor
     expert: Tensor
-    groups: Tensor
+    members: Tensor
 
     def setup(self, examples: TrainingExamples, output: Output) -> None:
         """Count the prior. Added samples have none: they get a last type of their own, whose expert says nothing."""
@@ -85,13 +86,19 @@ class Poe(Method):
         if settings.open_weight:
             expert[:, other] = settings.open_weight * lean_from_related_types(counts[:, other], settings.smoothing)
             groups.append(other)
+        members = [np.flatnonzero(group) for group in groups]
+        self._sizes = [len(group) for group in members if len(group)]
         self.register_buffer("kinds", torch.from_numpy(kinds), persistent=False)
         self.register_buffer("expert", torch.from_numpy(expert).float(), persistent=False)
-        self.register_buffer("groups", torch.from_numpy(np.stack(groups)), persistent=False)
+        self.register_buffer("members", torch.from_numpy(np.concatenate(members)), persistent=False)
 
     def forward(self, model: Model, batch: Batch, epoch: int) -> Losses:
         output = model(batch.images, batch.questions)
-        logits, expert = output.logits.float(), self.expert[self.kinds[batch.index]]
-        for group in self.groups:
-            logits = moved_within(logits, expert, group)
-        return model.losses(output._replace(logits=logits), batch)
+        if not self._sizes:
+            return model.losses(output, batch)
+        logits, votes = output.logits.float(), normalize(batch.targets if batch.votes is None else batch.votes, p=1)
+        whole = (logits, self.expert[self.kinds[batch.index]], votes)
+        groups = zip(*(values.index_select(1, self.members).split(self._sizes, dim=1) for values in whole), strict=True)
+        losses, settled = zip(*(beside_the_expert(*group) for group in groups), strict=True)
+        logits = logits.index_copy(1, self.members, torch.cat(settled, dim=1))
+        return model.losses(output._replace(logits=logits), batch) | {"expert": torch.stack(losses).sum()}
