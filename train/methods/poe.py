@@ -1,8 +1,8 @@
 """A product of experts: in training, a question type's prior answers beside the model, which then need not learn it.
 
-The expert only helps to choose within a group of answers: between yes and no, and if asked among the open ones.
-So the model still learns what kind of answer a question calls for. Where a type has only one of yes and no, the expert
-explains it fully, and the model learns nothing about it: neither the prior nor its opposite.
+The expert only helps to choose between yes and no, so the model still learns what kind of answer a question calls for.
+Where a type has only one of the two, the expert explains it fully, and the model learns nothing about it: neither the
+prior nor its opposite. With `open_weight`, a second expert does the like for the open answers that a type lacks.
 """
 
 import numpy as np
@@ -53,10 +53,10 @@ def lean_from_related_types(counts: np.ndarray, smoothing: float) -> np.ndarray:
 
 
 def beside_the_expert(logits: Tensor, expert: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
-    """Give the loss of choosing within a group, and the group's logits with that choice made rightly for the model.
+    """Give the loss of choosing between yes and no, and their logits with that choice made rightly for the model.
 
-    All are (batch, the group's answers). The model's own loss then sees only how likely the group is. With the expert
-    simply added, binary cross-entropy would still make the model raise the favoured logit itself.
+    All are (batch, 2). The model's own loss then sees only how likely the two are together. With the expert simply
+    added, binary cross-entropy would still make the model raise the favoured logit itself.
     """
     loss = -(votes * (logits + expert).log_softmax(dim=1)).sum(dim=1).mean()
     return loss, logits.logsumexp(dim=1, keepdim=True) + normalize(votes + _TINY, p=1).log()
@@ -66,7 +66,8 @@ class Poe(Method):
     settings: PoeSettings
     kinds: Tensor
     expert: Tensor
-    members: Tensor
+    open_expert: Tensor
+    polar: Tensor
 
     def setup(self, examples: TrainingExamples, output: Output) -> None:
         """Count the prior. Added samples have none: they get a last type of their own, whose expert says nothing."""
@@ -78,27 +79,23 @@ class Poe(Method):
         np.add.at(counts, (kinds[is_counted], answers[is_counted]), 1)
 
         answer_types = np.array([answer_type(name) for name in examples.targets.names])
-        polar, other = answer_types == "yes/no", answer_types == "other"
-        expert, groups = np.zeros_like(counts), [polar]
-        if polar.any():
+        polar, other = np.flatnonzero(answer_types == "yes/no"), answer_types == "other"
+        expert, open_expert = np.zeros((len(counts), 0)), np.zeros_like(counts)
+        if len(polar):
             usual = unbiased_shares(counts[:, polar])
-            expert[:, polar] = settings.prior_weight * lean(counts[:, polar], settings.smoothing, usual)
-        if settings.open_weight:
-            expert[:, other] = settings.open_weight * lean_from_related_types(counts[:, other], settings.smoothing)
-            groups.append(other)
-        members = [np.flatnonzero(group) for group in groups]
-        self._sizes = [len(group) for group in members if len(group)]
+            expert = settings.prior_weight * lean(counts[:, polar], settings.smoothing, usual)
+        open_expert[:, other] = settings.open_weight * lean_from_related_types(counts[:, other], settings.smoothing)
         self.register_buffer("kinds", torch.from_numpy(kinds), persistent=False)
+        self.register_buffer("polar", torch.from_numpy(polar), persistent=False)
         self.register_buffer("expert", torch.from_numpy(expert).float(), persistent=False)
-        self.register_buffer("members", torch.from_numpy(np.concatenate(members)), persistent=False)
+        self.register_buffer("open_expert", torch.from_numpy(open_expert).float(), persistent=False)
 
     def forward(self, model: Model, batch: Batch, epoch: int) -> Losses:
-        output = model(batch.images, batch.questions)
-        if not self._sizes:
-            return model.losses(output, batch)
-        logits, votes = output.logits.float(), normalize(batch.targets if batch.votes is None else batch.votes, p=1)
-        whole = (logits, self.expert[self.kinds[batch.index]], votes)
-        groups = zip(*(values.index_select(1, self.members).split(self._sizes, dim=1) for values in whole), strict=True)
-        losses, settled = zip(*(beside_the_expert(*group) for group in groups), strict=True)
-        logits = logits.index_copy(1, self.members, torch.cat(settled, dim=1))
-        return model.losses(output._replace(logits=logits), batch) | {"expert": torch.stack(losses).sum()}
+        output, kinds = model(batch.images, batch.questions), self.kinds[batch.index]
+        logits, votes = output.logits.float(), batch.targets if batch.votes is None else batch.votes
+        shares = votes[:, self.polar] / votes.sum(dim=1, keepdim=True).clamp(min=_TINY)
+        within, settled = beside_the_expert(logits[:, self.polar], self.expert[kinds], shares)
+        logits = logits.index_copy(1, self.polar, settled)
+        if self.settings.open_weight:
+            logits += self.open_expert.index_select(0, kinds)
+        return model.losses(output._replace(logits=logits), batch) | {"yes or no": within}

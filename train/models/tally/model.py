@@ -3,11 +3,12 @@
 Attention answers the rest. The question alone weighs the three kinds of answer: a count, yes or no, and any other.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, softplus
+from torch.nn.functional import linear, logsigmoid, softplus
 
 from unprior.eval.answers import normalise
 from unprior.store.card import Sizes
@@ -23,8 +24,9 @@ from unprior.userio.settings import Positive, Share
 
 COUNTS = 16
 """It counts from 0 to 15. A larger number is an answer like any other."""
-_NO, _YES, _OTHER = COUNTS, COUNTS + 1, -1
-_NEVER = -1e4
+_CLOSED = [*map(str, range(COUNTS)), "no", "yes"]
+"""The answers that come from the regions' scores."""
+_NEVER, _LOWEST_LOGIT = -1e4, -20.0
 _TRAITS = 9
 _SMALLEST_SIDE = 0.004
 # A fresh model already scores a region by its label's fit: σ(8 · fit − 3) is 0.05 for no fit, and 0.99 for the noun.
@@ -65,7 +67,8 @@ def region_traits(images: Images, labels: Tensor, label_count: int) -> tuple[Ten
 
 class Tally(Model, Pretrained):
     takes_new_words = True
-    slots: Tensor
+    is_other: Tensor
+    closed_rows: Tensor
     answer_vectors: Tensor
     answer_of_word: Tensor
 
@@ -76,7 +79,8 @@ class Tally(Model, Pretrained):
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__()
         hidden, drop = settings.hidden, Dropout(settings.dropout)
-        self.register_buffer("slots", torch.full((sizes.answers,), _OTHER))
+        self.register_buffer("is_other", torch.ones(sizes.answers, dtype=torch.bool))
+        self.register_buffer("closed_rows", torch.full((len(_CLOSED),), -1))
         self.register_buffer("answer_vectors", torch.zeros(sizes.answers, sizes.word_width))
         self.register_buffer("answer_of_word", torch.full((sizes.words,), -1))
         self.reader = Reader(sizes, hidden, settings.dropout)
@@ -92,15 +96,16 @@ class Tally(Model, Pretrained):
         self.gates, self.verdicts = nn.Linear(hidden, 7), nn.Linear(2 * hidden, 4)
         self.meaning, self.answer = nn.Linear(2 * hidden, hidden), nn.Linear(sizes.word_width, hidden, bias=False)
         self.classifier = nn.Linear(hidden, sizes.answers)
-        self.level = nn.Parameter(torch.zeros(()))
+        with torch.no_grad():  # binary cross-entropy, which most methods use, wants the logits to start as log odds
+            self.classifier.bias -= math.log(sizes.answers)
 
     def start_from(self, start: Start) -> None:
         answers = [normalise(answer) for answer in start.answers]
-        slots = {str(count): count for count in range(COUNTS)} | {"no": _NO, "yes": _YES}
-        self.slots[:] = torch.tensor([slots.get(answer, _OTHER) for answer in answers])
-        self.answer_vectors[:] = unit_vectors(answers, start, self.answer_vectors.shape[1])
         rows = {answer: row for row, answer in enumerate(answers)}
+        self.closed_rows[:] = torch.tensor([rows.pop(answer, -1) for answer in _CLOSED])
+        self.is_other[self.closed_rows[self.closed_rows >= 0]] = False
         self.answer_of_word[:] = torch.tensor([rows.get(word, -1) for word in start.words])
+        self.answer_vectors[:] = unit_vectors(answers, start, self.answer_vectors.shape[1])
 
     def add_words(self, vectors: Tensor) -> None:
         self.answer_of_word = nn.functional.pad(self.answer_of_word, (0, len(vectors)), value=-1)
@@ -109,7 +114,10 @@ class Tally(Model, Pretrained):
         labels = 1 + images.columns.get(LABEL, torch.full_like(images.mask, -1, dtype=torch.long))
         reading = self.reader(questions.tokens)
         question, sight = reading.question, self._look(images, labels, reading)
-        scores, largest = sight.logits.sigmoid() * images.mask, sight.logits.amax(dim=1, keepdim=True).clamp(min=-8)
+        scores, largest = (
+            sight.logits.sigmoid() * images.mask,
+            sight.logits.amax(dim=1, keepdim=True).clamp(min=_LOWEST_LOGIT),
+        )
         evidence = [_FIT_SCALE * sight.best_fit, largest.sigmoid(), scores.sum(dim=1, keepdim=True).log1p()]
         image = self.image(sight.summary)
         joint = self.joint(question + image * self.relevance(question) + self.evidence(torch.cat(evidence, dim=1)))
@@ -121,15 +129,14 @@ class Tally(Model, Pretrained):
         yes_or_no = _either(is_presence, _no_and_yes(largest), _no_and_yes(yes))
         other = self._other(joint, sight.attention * (to_label + 0.5), labels, to_word + 0.5, questions.tokens)
 
-        kinds = kinds.log_softmax(dim=1)
-        closed = torch.cat([kinds[:, :1] + count, kinds[:, 1:2] + yes_or_no], dim=1)
-        logits = torch.where(
-            self.slots == _OTHER, kinds[:, 2:] + other, closed.index_select(1, self.slots.clamp(min=0))
-        )
+        # Set against the other answers' total, the closed ones give each kind the probability softmax(kinds).
+        total = (other + _NEVER * ~self.is_other).logsumexp(dim=1, keepdim=True).clamp(min=_LOWEST_LOGIT)
+        closed = torch.cat([kinds[:, :1] + count, kinds[:, 1:2] + yes_or_no], dim=1) - kinds[:, 2:] + total
+        logits = other.index_add(1, self.closed_rows.clamp(min=0), closed * (self.closed_rows >= 0))
         kind = kinds.argmax(dim=1)
         is_counted = (kind == 0) | ((kind == 1) & (is_presence[:, 0] > 0))
         return Output(
-            logits + self.level,  # which a softmax ignores, and a method's binary cross-entropy needs
+            logits,
             torch.where(is_counted[:, None], scores, sight.attention),
             question=question,
             joint=joint,
@@ -164,15 +171,17 @@ class Tally(Model, Pretrained):
         )
 
     def _other(self, joint: Tensor, attention: Tensor, labels: Tensor, to_word: Tensor, tokens: Tensor) -> Tensor:
-        """Rate the other answers: by their meaning, as an attended region's label, and as a word of the question."""
-        label_vectors = self.reader.label_vectors
-        weights = self.classifier.weight + self.answer(_ANSWER_SCALE * self.answer_vectors)
-        logits = nn.functional.linear(self.meaning(joint), weights, self.classifier.bias).float()
+        """Rate the other answers: by their meaning, as an attended region's label, and as a word of the question.
+
+        The result is (batch, answers), and 0 for the closed answers.
+        """
+        label_vectors, answers = self.reader.label_vectors, _ANSWER_SCALE * self.answer_vectors
         attended = attention.new_zeros(len(labels), len(label_vectors)).scatter_add(1, labels, attention)
-        logits = logits + _ANSWER_SCALE * attended @ (label_vectors @ self.answer_vectors.T)
+        inputs = torch.cat([self.meaning(joint), attended], dim=1)
+        weights = torch.cat([self.classifier.weight + self.answer(answers), answers @ label_vectors.T], dim=1)
+        logits = linear(inputs, weights * self.is_other[:, None], self.classifier.bias * self.is_other).float()
         named = self.answer_of_word[tokens]
-        logits = logits.scatter_add(1, named.clamp(min=0), _FIT_SCALE * to_word * (named >= 0))
-        return logits.masked_fill(self.slots != _OTHER, _NEVER).log_softmax(dim=1)
+        return logits.scatter_add_(1, named.clamp(min=0), _FIT_SCALE * to_word * (named >= 0))
 
     def losses(self, output: Output, batch: Batch) -> Losses:
         return {"vqa": vote_loss(output.logits, batch)}
