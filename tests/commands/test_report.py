@@ -99,7 +99,7 @@ def test_the_page_alone_tells_which_model_guesses_and_what_the_shortcuts_are(pho
     for name, run in {"q-only, plain": guesser, "updn, plain": looker}.items():
         for column, key in {"accuracy": "test", "with another image": "swapped"}.items():
             assert rows[name][column].split()[0] == f"{run['metrics'][key]['accuracy']:.1f}"
-    assert [row["accuracy"].splitlines()[-1] for row in rows.values()] == ["n = 60, test"] * 2 + ["n = 20, test"]
+    assert [row["questions"].split() for row in rows.values()] == [["60", "test"]] * 2 + [["20", "test"]]
     rules = {row[""]: row["is answered"] for row in page.rows(".shortcuts > .wide")}
     assert rules and rules.items() <= {"car": "red", "bird": "blue"}.items()
 

@@ -22,7 +22,18 @@ from unprior.store.store import Store
 from unprior.store.tables import rows_of
 from unprior.userio.settings import Table
 
-_HEADLINE = {"accuracy": "accuracy", "swapped": "with another image", "follows": "gives the prior's answer"}
+_IN_THE_HEADLINE = ("accuracy", "swapped", "follows")
+"""All three rest on the same questions."""
+_HEADER = [
+    "",
+    words("looks at the image"),
+    words("the prior"),
+    "gives the prior's answer",
+    "the right image is worth",
+    "accuracy",
+    "with another image",
+    "questions",
+]
 _LOOKS = {True: words("yes", "good"), False: words("no", "bad"), None: words("cannot tell")}
 _PRIOR = {
     LEANS: words("leans on it", "bad"),
@@ -92,15 +103,19 @@ def _measure(audit: Table, name: str) -> Cell | None:
 
 def _headline(audit: Table) -> list[Any]:
     worth = audit.get("needs_image", {}).get(ALL)
-    accuracy, swapped, follows = (_measure(audit, name) for name in _HEADLINE)
+    accuracy, swapped, follows = (
+        None if audit.get(name) is None else estimated(audit[name], audit["intervals"].get(name))
+        for name in _IN_THE_HEADLINE
+    )
     return [
         audit["subject"],
         _LOOKS[audit.get("looks")],
         _PRIOR[audit.get("prior")],
+        follows and follows._replace(share=audit["follows"]),
+        estimated(worth["mean"], worth["interval"], spec="+.1f") if worth else None,
         accuracy,
         swapped,
-        estimated(worth["mean"], worth["interval"], spec="+.1f") if worth else None,
-        follows,
+        Cell(f"{audit['questions']:,}", [audit["split"]]),
     ]
 
 
@@ -118,22 +133,12 @@ def audit_section(
     others = {
         measure: label
         for measure, label in (MEASURES | CHOICE_MEASURES).items()
-        if measure not in _HEADLINE and any(audit.get(measure) is not None for audit in audits)
+        if measure not in _IN_THE_HEADLINE and any(audit.get(measure) is not None for audit in audits)
     }
-    accuracy, swapped, follows = _HEADLINE.values()
-    header = [
-        "",
-        words("looks at the image"),
-        words("the prior"),
-        accuracy,
-        swapped,
-        "the right image is worth",
-        follows,
-    ]
     details = [[audit["subject"], *(_measure(audit, measure) for measure in others)] for audit in audits]
     return {
         "name": name,
-        "headline": [header, *map(_headline, audits)],
+        "headline": [_HEADER, *map(_headline, audits)],
         "details": [["", *others.values()], *details] if others else None,
         "audits": audits,
     }

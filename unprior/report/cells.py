@@ -13,6 +13,8 @@ class Cell(NamedTuple):
     """Small lines under it, which keep its column narrow."""
     style: str = ""
     """Its classes: `words` for what is no number, and `good` or `bad`."""
+    share: float | None = None
+    """A percentage to draw as a bar behind it."""
 
 
 def as_cell(value: object) -> Cell:

@@ -20,7 +20,7 @@ MOST_ANSWERS = 8
 FEWEST = 3
 """A group with fewer questions on a side is not charted."""
 _CLEARLY_MORE = 0.05
-_DRAWS = 200
+_DRAWS = 400
 _POSITIONS = "multiple choice: the option's position"
 
 
@@ -28,7 +28,7 @@ class Shift(NamedTuple):
     share: float
     """Of test's answers, that would have to change to match train's."""
     by_chance: float
-    """What 95% of random splits of the same questions stay within."""
+    """What 99% of random splits of the same questions stay within."""
 
     @property
     def excess(self) -> float:
@@ -44,7 +44,7 @@ def shift_of(train: Counter[str], test: Counter[str]) -> Shift:
 
     random_tests = np.random.default_rng(0).multivariate_hypergeometric(counts, size, _DRAWS)
     observed = distance(np.array([test[answer] for answer in pooled]))
-    return Shift(float(observed), float(np.quantile(distance(random_tests), 0.95)))
+    return Shift(float(observed), float(np.quantile(distance(random_tests), 0.99)))
 
 
 def groups_of(corpus: Corpus, rows: np.ndarray, answers: np.ndarray) -> tuple[str, np.ndarray]:

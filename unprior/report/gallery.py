@@ -9,6 +9,7 @@ import numpy as np
 from unprior.eval.predictions import Predictions
 from unprior.eval.scoring import scorer_for
 from unprior.output.drawing import used_regions
+from unprior.report.colours import is_count
 from unprior.report.frames import Frames, Mark
 from unprior.store.card import read_card
 from unprior.store.corpus import Corpus
@@ -48,14 +49,15 @@ def _marks(saved: Predictions, index: int, is_counted: bool) -> list[Mark]:
 
 def _shown(saved: Predictions, index: int, vocabulary: list[str], task: str) -> dict[str, Any]:
     is_counted = task == "count" if saved.counted is None else bool(saved.counted[index])
-    marks = _marks(saved, index, is_counted)
     top = zip(saved.top[index].tolist(), saved.probability[index].tolist(), strict=True)
-    return {
-        "marks": marks,
-        "counted": float(saved.region_scores[index].sum()) if is_counted and saved.region_scores is not None else None,
+    shown: dict[str, Any] = {
+        "marks": _marks(saved, index, is_counted),
         "value": None if saved.value is None else float(saved.value[index]),
         "top": [(vocabulary[answer], share) for answer, share in top],
     }
+    if is_counted and saved.region_scores is not None and is_count(shown["top"][0][0]):
+        shown["counted"] = float(saved.region_scores[index].sum())
+    return shown
 
 
 def gallery(corpus: Corpus, runs: Mapping[str, Path], task: str, frames: Frames) -> list[dict[str, Any]]:

@@ -52,7 +52,7 @@ def _gains(store: Store, groups: Groups) -> list[list[Any]] | None:
         return None
     table: list[list[Any]] = [["", words("against"), words("answers")]]
     for split in by_split:
-        table[0] += [f"gain on {split}", "of which needs the image"]
+        table[0] += [f"gain on {split}", f"needs the image, on {split}"]
     for label, (against, comparison) in next(iter(by_split.values())).items():
         for kind in answer_types(comparison):
             row = [label, words(against), words(kind)] if kind == ALL else ["", "", words(kind)]
