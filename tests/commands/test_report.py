@@ -153,7 +153,7 @@ def test_charts_group_by_what_the_split_shifts_the_most_shifted_first(project, u
     captions = page.texts(".distribution figcaption")
     first = "what color is the cat" if shifted == "question" else "what color is the"
     assert f"Answers by {shifted}, " in page.texts("body")[0] and f"{first} shift 100%" in captions[:2]
-    assert captions[-3].startswith("was") and captions[-3].endswith("shift 100%")
+    assert captions[-3].startswith("was") and "shift 100%" in captions[-3]
     assert all(caption.endswith("shift 0%, within chance") for caption in captions[-2:])
     reds = [part for part in page(".bar i") if part.text.lower().split() in (["red", "100%"], ["red", "50%"])]
     assert len(reds) > 2 and {part.value_of_css_property("background-color") for part in reds} == {

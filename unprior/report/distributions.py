@@ -32,7 +32,7 @@ class Shift(NamedTuple):
 
     @property
     def excess(self) -> float:
-        return round(self.share - self.by_chance, 6)
+        return max(round(self.share - self.by_chance, 6), 0)
 
 
 def shift_of(train: Counter[str], test: Counter[str]) -> Shift:
@@ -107,7 +107,7 @@ def distributions(corpus: Corpus, predicted: Mapping[str, Sequence[str]]) -> dic
         for group, in_test in sides["test"].items()
         if min(sides["train"][group].total(), in_test.total()) >= FEWEST
     }
-    ordered = sorted(shifts, key=lambda group: (-shifts[group].excess, -sizes[group]))
+    ordered = sorted(shifts, key=lambda group: (-shifts[group].excess, -shifts[group].share, -sizes[group]))
     if not len(train) or not len(test):  # nothing can shift, and one side is still worth seeing
         ordered = [group for group, _ in sizes.most_common()]
     common = [answer for answer, _ in Counter(truth[rows].tolist()).most_common() if answer not in NAMED]
