@@ -10,7 +10,7 @@ from unprior.userio.files import FORMAT
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", range(1, FORMAT))
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_a_stored_dataset_and_run_open_whole(unprior, empty_folder, number):
     with zipfile.ZipFile(Path(__file__).with_name("stored") / f"format-{number}.zip") as archive:
         archive.extractall()
