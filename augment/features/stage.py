@@ -100,8 +100,11 @@ class FeaturesStage(ReadsPhotos):
         wanted = digest(for_hashing(self.name, table) | free)
         for record in [] if self.is_forced else reversed(self.store.records(self.name)):
             built = record.origin.settings
+            is_alike = (
+                record.origin.revision == self.revision and digest(for_hashing(self.name, built) | free) == wanted
+            )
             is_coarser = "precision" in free and built.get("precision") == "int8"
-            if digest(for_hashing(self.name, built) | free) == wanted and not is_coarser and self.store.has(record):
+            if is_alike and not is_coarser and self.store.has(record):
                 return built
         return None
 
