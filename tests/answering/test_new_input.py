@@ -74,7 +74,7 @@ def test_a_new_word_gets_the_vector_that_a_build_would_give_it(photo_project, un
         unprior.json("augment", recipe, "--for=aligned")
     run = Path(unprior.json("train", "words", "--model=aligned", "--method=plain", "--set=train.epochs=2")["run"])
     unprior.json("eval", run, "--dataset=other")
-    (saved,) = run.glob("predictions_other*test.safetensors")
+    (saved,) = run.glob("predictions_other@*_test.safetensors")
     row = unprior.rows("other", "--split=test")[0]
 
     answer = load_run(run).predict(Path("photos", row["image"]), row["question"])

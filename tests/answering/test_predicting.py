@@ -84,7 +84,8 @@ def test_a_risk_is_met_by_leaving_the_unsure_answers_empty(run, unprior):
     assert 95 <= len(answered) < 130
     assert all(row["confidence"] for row in read("out.csv"))
     assert "only for questions and photos like" in printed
-    assert predict(run, "new.csv", photos="new", risk=0.5)["abstained"] == 0
+    assert unprior.json("predict", run, "new.csv", "--photos=new", "--out=out.csv", "--risk=0.5")["abstained"] == 0
+    assert "calibrate" not in unprior.err
     assert predict(run, "new.csv", photos="new", risk=0.0001)["answered"] == 0
     with pytest.raises(UserError, match="It cannot be 20"):
         predict(run, "new.csv", photos="new", risk=20)
@@ -106,6 +107,10 @@ def test_a_broken_photo_fails_only_its_rows_and_the_users_columns_stay(run, unpr
     assert {written[0]["blind"], written[2]["blind"]} <= {"true", "false"}
     assert "would overwrite" in unprior.error("predict", run, "out.csv", "--photos=new", "--out=again.csv")
     assert "would be lost" in unprior.error("predict", run, "asked.csv", "--photos=new", "--out=asked.csv")
+    write_csv("gaps.csv", [("new0.png", COLOUR, ""), ("", COLOUR, "red"), ("new0.png", "", "red")])
+    sound, no_image, no_question = predict(run, "gaps.csv", photos="new")["rows"]
+    assert sound["prediction"] == first
+    assert ("names no image" in no_image["error"], "are empty" in no_question["error"]) == (True, True)
     assert "Add --photos" in unprior.error("predict", run, "asked.csv", "--out=out.csv")
 
 

@@ -1,9 +1,12 @@
 """A run's confidence in its answers, calibrated on its val split."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
 from unprior.answering.runs import BATCH, Answer, Run
 from unprior.eval.answerer import NO_ANSWER
@@ -14,9 +17,13 @@ from unprior.store.corpus import Corpus
 from unprior.store.features import Regions
 from unprior.store.stage_names import QUESTIONS, SPLIT
 from unprior.train.evaluation import open_for_prediction
+from unprior.train.predictor import WEIGHTS_FILE
 from unprior.userio.errors import UserError
+from unprior.userio.files import checksum, digest, write_bytes
 from unprior.userio.progress import progress
 
+REVISION = 1
+"""Raise it when the signs or the sample change, so that those kept are not used."""
 MOST_QUESTIONS = 10_000
 """A sample of val of this size fixes the dozen weights well enough."""
 FEWEST_QUESTIONS = 20
@@ -45,13 +52,16 @@ class Judged(NamedTuple):
         return self.answer.choice or self.answer.answer
 
     def signs(self) -> list[float]:
-        """List what the calibration goes by. Yes or no, counts and choices each get their own level and slope."""
+        """List what the calibration goes by. All are 0 where there is no answer.
+
+        Yes or no, counts and choices each get a level and a slope of their own.
+        """
         probability = min(max(self.probability, _SUREST), 1 - _SUREST)
         logit, text = float(np.log(probability / (1 - probability))), self.answer.answer
         signs = [1.0, logit, float(self.is_blind), self.blind_probability]
         for is_of_kind in (text.lower() in ("yes", "no"), text.isdigit(), self.answer.choice is not None):
             signs += [1.0, logit] if is_of_kind else [0.0, 0.0]
-        return signs
+        return [0.0] * len(signs) if self.reply == NO_ANSWER else signs
 
 
 def judged(
@@ -86,31 +96,61 @@ def judged_in(run: Run, corpus: Corpus, rows: np.ndarray, label: str) -> tuple[l
     return answers, scorer.scores([answer.reply for answer in answers])
 
 
+def sample_of_val(corpus: Corpus) -> np.ndarray:
+    """Draw val's questions image by image, so that the other images are left to check the calibration on."""
+    rows = corpus.rows("val")
+    images, image_of_row = np.unique(corpus.questions.image_id[rows], return_inverse=True)
+    places = np.random.default_rng(0).permutation(len(images))[image_of_row]
+    return np.sort(rows[np.argsort(places, kind="stable")[:MOST_QUESTIONS]])
+
+
 class NoVal(UserError):
     """The run has no answered questions that it did not train on."""
+
+
+def open_own_dataset(run: Run) -> Corpus:
+    if not all(run.store.has(run.record.stages[stage]) for stage in (QUESTIONS, SPLIT)):
+        raise NoVal(f"The run's dataset is not in {run.store.root}")
+    return open_for_prediction(run.store, run.record, run.predictor.reads)
+
+
+def _on_val(run: Run) -> dict[str, np.ndarray]:
+    """Give the signs and the score of each answer on val. They are computed once, and kept in the store's cache."""
+    if run.record.settings["use_val"]:
+        raise NoVal("The run trained on val too (train.use_val)")
+    key = digest([REVISION, MOST_QUESTIONS, run.record, checksum(run.folder / WEIGHTS_FILE)])
+    kept = run.store.cache / "calibration" / f"{key}.safetensors"
+    with suppress(OSError, SafetensorError):
+        return load_file(kept)
+    corpus = open_own_dataset(run)
+    rows = sample_of_val(corpus)
+    if len(rows) < FEWEST_QUESTIONS:
+        raise NoVal(f"The run's val has {len(rows)} questions, fewer than {FEWEST_QUESTIONS}")
+    answers, scores = judged_in(run, corpus, rows, "calibrate")
+    arrays = {"signs": _signs(answers), "scores": scores}
+    with suppress(OSError):  # the store may be read-only
+        write_bytes(kept, save(arrays))
+    return arrays
+
+
+def _signs(answers: Sequence[Judged]) -> np.ndarray:
+    return np.array([answer.signs() for answer in answers])
 
 
 class Confidence:
     """Fitted to the run's answers on val, or on a sample of it."""
 
     def __init__(self, run: Run) -> None:
-        if run.record.settings["use_val"]:
-            raise NoVal("The run trained on val too (train.use_val)")
-        if not all(run.store.has(run.record.stages[stage]) for stage in (QUESTIONS, SPLIT)):
-            raise NoVal(f"The run's dataset is not in {run.store.root}")
-        corpus = open_for_prediction(run.store, run.record, run.predictor.reads)
-        rows = np.sort(np.random.default_rng(0).permutation(corpus.rows("val"))[:MOST_QUESTIONS])
-        if len(rows) < FEWEST_QUESTIONS:
-            raise NoVal(f"The run's val has {len(rows)} questions, fewer than {FEWEST_QUESTIONS}")
-        self.corpus, self.val_rows = corpus, rows
-        answers, self.val_scores = judged_in(run, corpus, rows, "calibrate")
-        self._calibration = Calibration.fit(np.array([answer.signs() for answer in answers]), self.val_scores)
-        self.val_confidence = self(answers)
+        val = _on_val(run)
+        self._calibration = Calibration.fit(val["signs"], val["scores"])
+        self.val_scores, self.val_confidence = val["scores"], self._confidence(val["signs"])
+
+    def _confidence(self, signs: np.ndarray) -> np.ndarray:
+        return np.where(signs.any(axis=1), self._calibration(signs), 0.0)
 
     def __call__(self, answers: Sequence[Judged]) -> np.ndarray:
         """Return the score that each answer can expect, from 0 to 1."""
-        confidence = self._calibration(np.array([answer.signs() for answer in answers]))
-        return np.where([answer.reply == NO_ANSWER for answer in answers], 0.0, confidence)
+        return self._confidence(_signs(answers))
 
     def threshold(self, risk: float) -> float | None:
         return lowest_confidence(self.val_confidence, self.val_scores, risk)

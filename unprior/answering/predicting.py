@@ -47,12 +47,17 @@ def answer_all(
     run: Run, questions: Questions, photos: Sequence[Path], boxes: Sequence[Path]
 ) -> tuple[dict[int, Judged], dict[int, str]]:
     """Answer image by image. Returns the answers and the errors, each by the question's row."""
-    rows_by_image = defaultdict(list)
-    for row, image in enumerate(questions.image_id.tolist()):
-        rows_by_image[image].append(row)
-    images = _regions(run, questions.take(np.array([rows[0] for rows in rows_by_image.values()])), photos, boxes)
     answers: dict[int, Judged] = {}
     errors: dict[int, str] = {}
+    rows_by_image = defaultdict(list)
+    for row, image in enumerate(questions.image_id.tolist()):
+        if questions.image[row] or not run.reads_images:
+            rows_by_image[image].append(row)
+        else:
+            errors[row] = "The row names no image. If its column has another name, add --columns image=NAME."
+    if not rows_by_image:
+        return answers, errors
+    images = _regions(run, questions.take(np.array([rows[0] for rows in rows_by_image.values()])), photos, boxes)
 
     def with_regions() -> Iterator[tuple[int, Regions]]:
         for rows, image in zip(rows_by_image.values(), images, strict=True):
@@ -62,7 +67,7 @@ def answer_all(
                 yield from ((row, image) for row in rows)
             advance(len(rows))
 
-    with progress("predict", len(questions)) as advance:
+    with progress("predict", len(questions) - len(errors)) as advance:
         waiting = with_regions()
         while batch := dict(islice(waiting, BATCH)):
             texts, options = [questions.question[row] for row in batch], [questions.options_of(row) for row in batch]

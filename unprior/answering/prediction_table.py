@@ -42,7 +42,7 @@ class PredictionTable:
         results = []
         for entry in self._entries:
             if entry.left_out and id(entry) not in used:
-                results.append({ERROR: f"It is among the questions that {entry.left_out}."})
+                results.append({ERROR: f"Questions that {entry.left_out} are left out."})
             else:
                 results.append(used.get(id(entry)) or by_id[entry.question_id])
         blank = _UNANSWERED | {ERROR: ""} if any(ERROR in result for result in results) else _UNANSWERED
