@@ -30,13 +30,16 @@ from unprior.userio.settings import SourceFile
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "23dfeaa"
-REGIONS, STEPS = 20, 40
+REGIONS, STEPS = 20, 16
 UPDN = {"model": "updn", "hidden": 128, "optimizer": "adamw", "device": "cpu"}
 SCN = {"model": "scn", "hidden": 128, "device": "cpu"}
 DDG_PHASES = {1: 12, 13: 18}
 """An epoch of each phase, and the phase's length."""
-FEATURES = {"one-hot classes": ("one-hot", "one-hot"), "classes' text vectors": ("joined", "labelled")}
-"""The folders of each kind of features: for the release, which knows no labels, and for us."""
+SETUPS = {
+    "one-hot classes, all answers": ("one-hot", "one-hot", 1),
+    "as vqa-boxes": ("joined", "labelled", 5),
+}
+"""The folder of features for the release, which knows no labels, and for us; and `min_answer_count`."""
 
 
 def write_stages(large: Path, work: Path) -> None:
@@ -48,7 +51,8 @@ def write_stages(large: Path, work: Path) -> None:
         ("classes", "one-hot", np.eye(len(names))),
         ("labelled", "joined", random.normal(0, 0.4, (len(names), SENTENCE_WIDTH))),
     ):
-        (work / folder).mkdir(), (work / joined).mkdir()
+        (work / folder).mkdir()
+        (work / joined).mkdir()
         write_features(work / folder, counts, width, images, dict(zip(names, table, strict=True)))
         features = Features(Artifact(work / folder))
         write_features(work / joined, counts, features.width, map(features.image, range(len(images))))
@@ -88,7 +92,7 @@ def unpack_release(folder: Path) -> Path:
 def seconds(tree: Path, work: Path, task: str, features: str, table: dict[str, Any]) -> float:
     """Give the CPU seconds for a question with that tree's code; for DDG, the mean over its 30 epochs."""
     phases = DDG_PHASES if table.get("method") == "ddg" else {1: 1}
-    steps = STEPS if task == "vqa" else 4 * STEPS
+    steps = STEPS if task == "vqa" else 8 * STEPS
     arguments = [work, task, features, json.dumps(table), json.dumps(list(phases)), steps]
     command = [sys.executable, str(ROOT / "benchmarks" / "epoch_timer.py"), *map(str, arguments)]
     printed = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tree)}, stdout=subprocess.PIPE, check=True)
@@ -103,19 +107,24 @@ def _row(work: str, baseline: float, ours: float, more: str = "") -> Row:
 
 def measure(data: Path, work: Path) -> Iterator[Row]:
     write_stages(data / "large", work)
+    yield from compared(work)
+
+
+def compared(work: Path) -> Iterator[Row]:
     release, peak = unpack_release(work / "release"), matrix_peak()
-    for kind, (theirs, ours) in FEATURES.items():
+    for setup, (theirs, ours, min_answer_count) in SETUPS.items():
+        updn = UPDN | {"min_answer_count": min_answer_count}
         for name, task, table, flops in (
-            ("UpDn, plain", "vqa", UPDN | {"method": "plain"}, updn_flops),
-            ("UpDn, DDG", "vqa", UPDN | {"method": "ddg", "k": 3}, None),
+            ("UpDn, plain", "vqa", updn | {"method": "plain"}, updn_flops),
+            ("UpDn, DDG", "vqa", updn | {"method": "ddg", "k": 3}, None),
             ("SCN", "count", SCN, scn_flops),
         ):
             before, now = seconds(release, work, task, theirs, table), seconds(ROOT, work, task, ours, table)
             if flops is None:
-                yield _row(f"{name}, on {kind}, against {RELEASE}", before, now)
+                yield _row(f"{name}; {setup}; against {RELEASE}", before, now)
                 continue
             training = prepared(work, task, ours, table)
             share = f"; {flops(training) / now / peak:.0%} of the peak, {peak / 1e9:.0f} GFLOP/s"
-            yield _row(f"{name}, on {kind}, against {RELEASE}", before, now, share)
+            yield _row(f"{name}; {setup}; against {RELEASE}", before, now, share)
             if task == "vqa":
                 yield _row("… against a plain PyTorch loop", seconds_of_a_plain_loop(training, STEPS), now)

@@ -20,6 +20,7 @@ from unprior.train.methods import ddg
 from unprior.train.methods.base import Method
 from unprior.train.models.base import Losses, Model, soft_target_loss
 from unprior.train.models.rcn import RelationNetwork, with_boxes
+from unprior.train.precision import has_bfloat16, name_of
 from unprior.train.preparation import Training, prepare
 from unprior.train.step import Step
 
@@ -78,13 +79,16 @@ def measure_ddg(data: Path, work: Path) -> Iterator[Row]:
     for phase, epoch in (("first", 1), ("second", 13)):
         with FlopCounterMode(display=False) as counter:
             ours(batch, epoch)
-        phases.append(times := fastest(partial(theirs, batch, epoch), partial(ours, batch, epoch), repeats=2))
+        times = fastest(partial(theirs, batch, epoch), partial(ours, batch, epoch), repeats=2)
+        phases.append(times)
         share = f"{counter.get_total_flops() / times[1] / 1e9 / peak:.0%} of the peak, {peak:.0f} GFLOP/s"
         yield Row(
-            f"DDG step, {phase} phase", *(f"{one:.2f} s" for one in times), f"{times[0] / times[1]:.2f}×; {share}"
+            f"DDG step, {phase} phase",
+            *(f"{seconds:.2f} s" for seconds in times),
+            f"{times[0] / times[1]:.2f}×; {share}",
         )
     times = np.average(phases, axis=0, weights=(12, 18)).tolist()
-    yield Row("… mean over the 30 epochs", *(f"{one:.2f} s" for one in times), f"{times[0] / times[1]:.2f}×")
+    yield Row("… mean over the 30 epochs", *(f"{seconds:.2f} s" for seconds in times), f"{times[0] / times[1]:.2f}×")
 
     stream, waited, worked = training.train.stream(np.split(np.arange(1024), 4), CPU), 0.0, 0.0
     for _ in range(4):
@@ -103,17 +107,17 @@ def measure_rcn(data: Path, work: Path) -> Iterator[Row]:
             module.first_layer = MethodType(joined_first_layer, module)
     # A quarter of the paper's batch: the time is linear in it, and the joined pairs take several GB.
     batch = training.train.batch(np.arange(16), CPU)
-    times = fastest(*(partial(_step(one), batch, 1) for one in (plain, training)), repeats=2)
-    yield Row("RCN step, batch of 16", *(f"{one:.2f} s" for one in times), f"{times[0] / times[1]:.2f}×")
+    times = fastest(*(partial(_step(side), batch, 1) for side in (plain, training)), repeats=2)
+    yield Row("RCN step, batch of 16", *(f"{seconds:.2f} s" for seconds in times), f"{times[0] / times[1]:.2f}×")
 
 
 def measure_precision(data: Path, work: Path) -> Iterator[Row]:
-    corpus, steps = generate(work, 3000, 64), []
-    for precision in ("float32", "auto"):
-        training = prepare(corpus, resolve("vqa", {"device": "cpu", "precision": precision}))
-        step = Step(training.predictor, training.method, training.config.loop)
-        step.start_epoch(13)
-        steps.append(partial(step, training.train.batch(np.arange(256), CPU), 13))
-    exact, auto = fastest(*steps, repeats=2)
-    kind = str(training.predictor.dtype).removeprefix("torch.")
-    yield Row(f'DDG step with precision = "auto" ({kind})', f"{exact:.2f} s", f"{auto:.2f} s", f"{exact / auto:.2f}×")
+    """Time a step with `auto` beside both fixed formats. Emulated bfloat16 is too slow to time, and is left out."""
+    corpus, steps = generate(work, 3000, 64), {}
+    for name in ("auto", "float32", "bfloat16") if has_bfloat16() else ("auto", "float32"):
+        training = prepare(corpus, resolve("vqa", {"device": "cpu", "precision": name}))
+        label = f"auto ({name_of(training.predictor.dtype)})" if name == "auto" else name
+        steps[label] = partial(_step(training), training.train.batch(np.arange(256), CPU), 13)
+    auto, *fixed = fastest(*steps.values(), repeats=2)
+    work_done = f"DDG step with precision {next(iter(steps))}, against the best fixed one"
+    yield Row(work_done, f"{min(fixed):.2f} s", f"{auto:.2f} s", f"{min(fixed) / auto:.2f}×")

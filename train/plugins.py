@@ -36,9 +36,9 @@ def import_plugin(name: object, *folders: Path) -> None:
 
 
 @cache
-def source_hash(own: Any) -> str:
-    """Of the files that define a user's class and its bases, and of its `revision`, which stands for all other code."""
-    modules = [sys.modules[base.__module__] for base in own.__mro__]
-    theirs = [one for one in modules if one.__name__.partition(".")[0] not in ("unprior", "torch")]
-    files = [Path(path) for one in theirs if (path := getattr(one, "__file__", None))]
-    return digest([getattr(own, "revision", 1), *(checksum(path) for path in files if path.is_file())])
+def source_hash(plugin: Any) -> str:
+    """Hash the files that define a user's class and its bases, and its `revision`, which stands for all other code."""
+    modules = [sys.modules[base.__module__] for base in plugin.__mro__]
+    theirs = [module for module in modules if module.__name__.partition(".")[0] not in ("unprior", "torch")]
+    files = [Path(getattr(module, "__file__", None) or "") for module in theirs]
+    return digest([getattr(plugin, "revision", 1), *(checksum(path) for path in files if path.is_file())])

@@ -29,7 +29,7 @@ def choose_dtype(precision: str, device: torch.device, work: Work | None = None,
     The result is remembered for this machine under `kind`, which names the work.
     """
     if precision == "auto" and device.type == "cpu":
-        return _quickest(work or _encoder_layer, kind) if _has_bfloat16() else torch.float32
+        return _quickest(work or _encoder_layer, kind) if has_bfloat16() else torch.float32
     if precision in ("auto", "mixed"):
         return torch.float16 if device.type == "cuda" and not _gpu_has_bfloat16(device) else torch.bfloat16
     return getattr(torch, precision)
@@ -44,7 +44,7 @@ def _gpu_has_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def _has_bfloat16() -> bool:
+def has_bfloat16() -> bool:
     """Tell whether the CPU has instructions for it. One that only emulates it is several times slower."""
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 

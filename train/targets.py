@@ -28,7 +28,7 @@ class Targets:
 
 
 def agreeing(classes: np.ndarray) -> np.ndarray:
-    """For each annotator's answer, how many in its row are the same. All pairs at once would square memory."""
+    """Count how many in its row equal each annotator's answer. All pairs at once would square the memory."""
     counts = np.zeros(classes.shape, dtype=np.int32)
     for column in classes.T:
         counts += classes == column[:, None]
@@ -73,10 +73,11 @@ class VqaAnswers(AnswerSettings, frozen=True):
 
         given = questions.answers >= 0
         classes = np.where(given, classes_of(questions.answer_texts)[questions.answers], -1)
-        votes = agreeing(classes) * (classes >= 0)
+        votes = np.where(classes >= 0, agreeing(classes), 0)
         score = official_score if self.targets == "official" else min3_score
         # A tie goes to the source's majority answer, and failing that to the first in the vocabulary.
-        rank = (2 * votes + (classes == classes_of(questions.answer)[:, None])) * len(vocabulary) - classes
+        is_majority = classes == classes_of(questions.answer)[:, None]
+        rank = (votes + np.where(is_majority, 0.5, 0)) * 2 * len(vocabulary) - classes
         best = np.where(classes >= 0, rank, -1).argmax(axis=1)
         values = score(votes, given.sum(axis=1, keepdims=True)).astype(np.float32)
         return Targets(classes, values, classes[np.arange(len(classes)), best], vocabulary)

@@ -22,7 +22,8 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
         try:
             save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, temporary)
         except SafetensorError as error:  # which wraps the system's error, such as a full disk
-            if code := re.search(r"os error (\d+)", str(error)):
+            code = re.search(r"os error (\d+)", str(error))
+            if code:
                 raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
             raise
         temporary.chmod(mode)  # safetensors leaves a file that only its owner can read

@@ -36,7 +36,8 @@ def _wandb(folder: Path, settings: Table) -> Iterator[Write]:
 
 
 def check_trackers(names: Sequence[str]) -> None:
-    if lacking := [name for name in names if not find_spec(name)]:
+    lacking = [name for name in names if not find_spec(name)]
+    if lacking:
         raise UserError(f"train.log names {lacking[0]}, which is not installed. Run `pip install {lacking[0]}`.")
 
 

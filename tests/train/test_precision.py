@@ -23,7 +23,7 @@ def machine(monkeypatch, tmp_path):
         return seconds[dtype]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(precision, "_has_bfloat16", lambda: True)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda: True)
     monkeypatch.setattr(precision, "_seconds", timed)
     monkeypatch.setattr(precision, "_ENCODER_WIDTH", 8)
     return seconds
@@ -40,7 +40,7 @@ def test_auto_takes_the_quicker_format_and_measures_each_kind_of_work_once(machi
 
 
 def test_a_cpu_without_the_instructions_is_not_measured(machine, monkeypatch):
-    monkeypatch.setattr(precision, "_has_bfloat16", lambda: False)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda: False)
     assert (precision.choose_dtype("auto", CPU), machine["measured"]) == (torch.float32, 0)
 
 

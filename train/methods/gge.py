@@ -33,7 +33,8 @@ class Gge(Method):
         if self.settings.variant == "d":
             return {"vqa": soft_target_loss(output.logits, left_over(y, b))}
         # The two losses of `iter` share no parameter, so one step serves for the authors' two.
-        z_q = self.classifier(m := self.branch(output.question.detach()))
+        m = self.branch(output.question.detach())
+        z_q = self.classifier(m)
         guess = (z_q if self.settings.variant == "tog" else m).float().sigmoid()
         return {
             "vqa": soft_target_loss(output.logits, left_over(y, guess + b)),

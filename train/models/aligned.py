@@ -5,6 +5,7 @@ name it. What is learned is which words matter, and what their presence means fo
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -65,7 +66,7 @@ class SharedSpace(Pretrained):
         self.register_load_state_dict_pre_hook(_allow_no_covariance)
 
     def forward(self, regions: Tensor) -> Tensor:
-        """Regions in standard units. The first is the whole photo, whose vectors lie elsewhere than the cells'."""
+        """Put regions in standard units. The first is the whole photo, whose vectors lie elsewhere than the cells'."""
         kind = torch.arange(regions.shape[-2], device=regions.device).clamp(max=1)
         lengths, scales = torch.linalg.vector_norm(regions, dim=-1, keepdim=True).clamp(min=1e-6), self.scales[kind]
         return torch.addcmul(-self.centres[kind] / scales, regions, 1 / (lengths * scales))
@@ -122,11 +123,26 @@ class WordOffsets(Pretrained, nn.Embedding):
 
 
 def presence(fit: Tensor, mask: Tensor) -> Tensor:
-    """From each word's fit to each region: that to the whole photo, the best, the mean, and the mean of the good."""
+    """Sum up a word's fit to the regions: that to the whole photo, the best, the mean, and the mean of the good."""
     best = torch.where(mask.any(dim=-1), fit.masked_fill(~mask, -torch.inf).amax(dim=-1), 0)
     good = masked_mean(fit.relu().square(), mask).sqrt()
     whole = torch.where(mask[..., 0], fit[..., 0], 0)
     return torch.stack([whole, best, masked_mean(fit, mask), good], dim=-1) * _SIGN_SCALE
+
+
+class Reading(NamedTuple):
+    """What the model makes of the questions."""
+
+    tokens: Tensor
+    states: Tensor
+    """(batch, words, width): each word in its context."""
+    pointers: Tensor
+    """(batch, _POINTERS, words)"""
+    question: Tensor
+    """(batch, hidden)"""
+
+    def take(self, rows: Tensor) -> "Reading":
+        return Reading(*(part[rows] for part in self))
 
 
 class Aligned(SharingModel):
@@ -150,34 +166,30 @@ class Aligned(SharingModel):
         self.meaning, self.answer = nn.Linear(2 * hidden, half), nn.Linear(width, half, bias=False)
         nn.init.constant_(self.gates.bias, _FIRST_GATE)
 
-    def _read(self, questions: Texts) -> tuple[Tensor, Tensor, Tensor]:
-        """Each word in its context, the pointers' weights on the words, and the whole question."""
+    def _read(self, questions: Texts) -> Reading:
         assert questions.vectors is not None
         tokens = questions.tokens
         real = (tokens != PADDING)[..., None]
         words = self.dropout(self.word(_TEXT_SCALE * self.space.words[tokens]) + self.own_word(tokens))
-        states = recurrent(self.reader, words * real).float()
+        states = recurrent(self.reader, words.masked_fill(~real, 0)).float()
         pointers = masked_softmax(self.pointers(states).float().transpose(1, 2), real.transpose(1, 2))
-        pooled = [states.masked_fill(~real, -1).amax(dim=1), (states * real).sum(dim=1) / real.sum(dim=1)]
+        pooled = [states.masked_fill(~real, -1).amax(dim=1), masked_mean(states, real, dim=1)]
         sentence = self.dropout(_TEXT_SCALE * questions.vectors)
-        return states, pointers, gelu(self.question(torch.cat([*pooled, sentence], dim=1)))
+        return Reading(tokens, states, pointers, gelu(self.question(torch.cat([*pooled, sentence], dim=1))))
 
     def forward_views(self, images: Images, questions: Texts, views: Sequence[View]) -> list[Output]:
-        regions, read = as_computed(self.space(images.regions)), (questions.tokens, *self._read(questions))
+        regions, reading = as_computed(self.space(images.regions)), self._read(questions)
         places = torch.cat([images.boxes, images.boxes.square()], dim=-1)
         meanings = self.answer(_ANSWER_SCALE * self.space.answers)
-        return [
-            self._answer(regions, places, view.mask, meanings, *(part[view.questions] for part in read))
-            for view in views
-        ]
+        return [self._answer(regions, places, view.mask, meanings, reading.take(view.questions)) for view in views]
 
-    def _answer(self, regions: Tensor, places: Tensor, mask: Tensor, meanings: Tensor, *read: Tensor) -> Output:
-        """regions: (batch, regions, width), in standard units; meanings: (answers, half); `read` is from `_read`."""
-        tokens, states, pointers, question = read
+    def _answer(self, regions: Tensor, places: Tensor, mask: Tensor, meanings: Tensor, reading: Reading) -> Output:
+        """regions: (batch, regions, width), in standard units; meanings: (answers, half)."""
+        tokens, states, pointers, question = reading
         fit = (self.space.words[tokens] @ regions.transpose(1, 2)).float() / self.space.word_spreads[tokens, None]
         learned = regions @ self.query(question)[..., None] * _QUERY_WEIGHT + places @ self.place(question)[..., None]
         attention = masked_softmax(_POINTED_WEIGHT * (pointers[:, :1] @ fit).squeeze(1) + learned.squeeze(-1), mask)
-        attended, whole = (attention[:, None] @ regions).squeeze(1), regions[:, 0] * mask[:, :1]
+        attended, whole = (attention[:, None] @ regions).squeeze(1), regions[:, 0].masked_fill(~mask[:, :1], 0)
 
         signs = presence(fit, mask[:, None])
         seen = gelu(self.sign(signs) + self.role(states))

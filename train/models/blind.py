@@ -22,5 +22,6 @@ class Blind(Calibrated):
         self.classifier = classifier(settings.hidden, sizes.answers, settings.classifier_dropout)
 
     def forward(self, images: Images, questions: Texts) -> Output:
-        joint = self.norm(self.question(question := self.encoder(questions)))
+        question = self.encoder(questions)
+        joint = self.norm(self.question(question))
         return Output(self.calibration.logits(self.classifier(joint)), question=question, joint=joint)

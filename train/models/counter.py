@@ -52,7 +52,7 @@ class CountingPart(nn.Module):
         edges, x = f[1](both) * f[2](distance), f[4](both) * f[5](distance)
         similarity = f[3](1 - (a[:, :, None] - a[:, None]).abs())
         similarity = similarity * _product(f[3](1 - (x[:, :, None] - x[:, None]).abs()))
-        s = 1 / (similarity * mask[:, None]).sum(dim=2).clamp(min=1)
+        s = 1 / similarity.masked_fill(~mask[:, None], 0).sum(dim=2).clamp(min=1)
         squared = (edges * s[:, :, None] * s[:, None]).sum(dim=(1, 2)) + (s * f[1](a * a)).sum(dim=1)
         return (squared + 1e-12).sqrt()
 
@@ -60,7 +60,7 @@ class CountingPart(nn.Module):
         """(batch, BOXES + 1): the count of the best boxes as an interpolated one-hot, scaled by its confidence."""
         best = logits.masked_fill(~mask, -torch.inf).topk(min(BOXES, mask.shape[1]), dim=1).indices
         mask = mask.gather(1, best)
-        a = logits.gather(1, best).sigmoid() * mask
+        a = logits.gather(1, best).sigmoid().masked_fill(~mask, 0)
         distance = 1 - intersection_over_union(boxes.take_along_dim(best[..., None], dim=1))
         count = self.count(a, distance, mask).clamp(max=BOXES)
         one_hot = (1 - (count[:, None] - torch.arange(BOXES + 1, device=count.device)).abs()).relu()
@@ -99,5 +99,5 @@ class Counter(CountingModel):
         attended = (masked_softmax(logits, images.mask[:, None]) @ regions).flatten(1)
         joint = fuse(self.image(attended), self.question(question))
         joint = joint + self.count(self.counting(logits[:, 0], images.boxes, images.mask))
-        scores = logits[:, 0].sigmoid() * images.mask
+        scores = logits[:, 0].sigmoid().masked_fill(~images.mask, 0)
         return self.head(self.dropout(joint))._replace(region_scores=scores, question=question)

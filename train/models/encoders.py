@@ -18,7 +18,7 @@ SKIPTHOUGHT_DROPOUT = 0.25
 
 
 def recurrent(cell: nn.Module, inputs: Tensor) -> Tensor:
-    """The state at each step. Under bfloat16 autocast cuDNN would run in float16, and no loss scaling guards that."""
+    """Give the state at each step. Under bfloat16 autocast cuDNN would run in float16, and no loss scaling guards that."""
     kind = inputs.device.type
     if kind == "cuda" and torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16:
         with torch.autocast(kind, enabled=False):
@@ -39,7 +39,8 @@ class RecurrentEncoder(Pretrained):
     def start_from(self, start: Start) -> None:
         """Use pretrained vectors. Other words keep random ones, scaled to match."""
         weight = self.embedding.weight
-        if rows := [row for row, word in enumerate(start.words) if word in start.vectors]:
+        rows = [row for row, word in enumerate(start.words) if word in start.vectors]
+        if rows:
             known = torch.from_numpy(np.stack([start.vectors[start.words[row]] for row in rows])).to(weight)
             weight *= known.square().mean().sqrt()
             weight[rows] = known

@@ -15,10 +15,10 @@ GRID = 4
 
 
 def background(images: Images) -> Images:
-    """The 4×4 cells. Region features have no grid, so a cell is the mean of the regions, weighted by overlap."""
+    """Make the 4×4 cells. Region features have no grid, so a cell is the mean of the regions, weighted by overlap."""
     corners = torch.cartesian_prod(*[torch.arange(GRID, device=images.boxes.device)] * 2).flip(1)
     boxes = (torch.cat([corners, corners + 1], dim=1) / GRID).to(images.boxes).expand(len(images.boxes), -1, -1)
-    overlap = intersection(boxes, images.boxes) * images.mask[:, None]
+    overlap = intersection(boxes, images.boxes).masked_fill(~images.mask[:, None], 0)
     weights = overlap / overlap.sum(dim=2, keepdim=True).clamp(min=1e-12)
     return Images(weights @ images.regions, boxes, images.mask.new_ones(boxes.shape[:2]))
 
@@ -43,8 +43,8 @@ class RelationNetwork(nn.Module):
     def first_layer(self, left: Images, right: Images, question: Tensor) -> Tensor:
         """(batch, left regions, right regions, hidden), before its ReLU."""
         of_left, of_right, of_question = self.first.weight.split(self.widths, dim=1)
-        own = with_boxes(left) @ of_left.T + (question @ of_question.T + self.first.bias)[:, None]
-        return own[:, :, None] + (with_boxes(right) @ of_right.T)[:, None]
+        per_left = with_boxes(left) @ of_left.T + (question @ of_question.T + self.first.bias)[:, None]
+        return per_left[:, :, None] + (with_boxes(right) @ of_right.T)[:, None]
 
     def forward(self, left: Images, right: Images, question: Tensor) -> Tensor:
         related = self.rest(self.first_layer(left, right, question).relu_().flatten(0, 2))

@@ -57,7 +57,8 @@ def train(
         printing.print_json({"run": str(folder), "metrics": metrics})
     else:
         print_training(folder, metrics, chosen.remarks)
-        if not metrics["test"] and (results := folder / "results_test.json").exists():
+        results = folder / "results_test.json"
+        if not metrics["test"] and results.exists():
             print(f"\nThe test split has no answers. The predictions are in {results}.")
 
 
