@@ -41,7 +41,7 @@ class Images:
     `features.label` is each region's row of the model's labels, or -1, and `features.score` the detector's confidence.
     """
     parts: ClassVar[LabelledRegions | None] = None
-    """The same regions, where they came in parts. `regions` is then joined only if it is read: see `Packing`."""
+    """The regions in parts, where they came so, until `regions` is first read. `Packing` works on these."""
 
     def __init__(
         self, regions: Tensor | LabelledRegions, boxes: Tensor, mask: Tensor, columns: Mapping[str, Any] | None = None
@@ -55,7 +55,7 @@ class Images:
     def __getattr__(self, name: str) -> Any:
         if name != "regions" or self.parts is None:
             raise AttributeError(name)
-        _set(self, regions=self.parts.joined())
+        _set(self, regions=self.parts.joined(), parts=None)  # the reader may change them, or ask for their gradient
         return self.regions
 
 

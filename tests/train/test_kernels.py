@@ -28,8 +28,21 @@ def seeded():
 
 def assert_same(ours, theirs, leaves, **tolerance):
     weights = torch.randn_like(theirs)
-    gradients = [torch.autograd.grad((result * weights).sum(), leaves) for result in (ours, theirs)]
+    gradients = [torch.autograd.grad((result * weights).sum(), leaves, retain_graph=True) for result in (ours, theirs)]
     torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]), **tolerance)
+
+
+@pytest.mark.parametrize("name", ["product", "loss", "root"])
+def test_a_kernels_gradient_can_be_differentiated_again(name):
+    """As methods do that put a loss on the gradient of the answer with respect to the regions."""
+    values, layer = torch.randn(2, 3, dtype=torch.double, requires_grad=True), NormedLinear(3, 600).double()
+    targets = torch.rand(2, 3).double()
+    functions = {
+        "product": lambda values: layer(values).square().sum(dim=1),
+        "loss": lambda values: soft_target_loss(values, targets),
+        "root": SignedRootOfUnitLength.apply,
+    }
+    assert torch.autograd.gradgradcheck(functions[name], [values])
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -96,5 +109,7 @@ def test_packed_regions_in_parts_give_what_padded_joined_ones_do(monkeypatch, ta
     packed = model(images, questions).logits
     assert "regions" not in vars(images)
     assert copy.copy(images).regions.equal(parts.joined())
+    images.regions.requires_grad_()
+    assert torch.autograd.grad(model(images, questions).logits.sum(), images.regions)[0].any()
     monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
     assert_same(packed, model(Images(parts.joined(), boxes, MASK), questions).logits, list(model.parameters()))

@@ -1,7 +1,10 @@
 """Regions' labels, images with no region, and added samples, on a small corpus of boxes."""
 
 import math
+import re
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ from unprior.store.columns import Declaration
 from unprior.store.corpus import Corpus
 from unprior.store.features import Regions, write_features
 from unprior.store.tables import read_table, texts, write_table
+from unprior.train import plugins
 from unprior.train.answerer import CorpusAnswerer
 from unprior.train.catalogue import TASKS
 from unprior.train.config import resolve
@@ -224,3 +228,17 @@ def test_a_model_answers_with_the_option_that_it_scores_highest_or_not_at_all(st
     options = texts([[order[3], "mauve", order[1], order[2]], ["mauve", "teal", "", ""], [""] * 4, ["Two", "", "", ""]])
     with_options = replace(asked, options=options, choice=np.array([0, 0, -1, 0]))
     assert CorpusAnswerer(predictor, corpus).answer(with_options) == ["C", "", best[2], "A"]
+
+
+def test_the_manuals_model_that_reads_labels_trains(stages, root, empty_folder, monkeypatch):
+    Path("bag.py").write_text(
+        re.search(r"```python\n(.*?)```", (root / "docs/own-models.md").read_text(), re.DOTALL)[1]
+    )
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setattr(plugins, "searched", [])
+    monkeypatch.setitem(plugins.imported_plugins, "bag:Bag", None)  # so that it is forgotten afterwards
+    plugins.import_plugin("bag:Bag")
+    training, _ = prepared(stages, model="bag:Bag", method="plain", lr=0.03, clip=0)
+    step = Step(training.predictor, training.method, training.config.loop)
+    first, *_, last = (train_epoch(training, step, epoch, lambda _: None)["vqa"] for epoch in range(1, 7))
+    assert last < 0.8 * first

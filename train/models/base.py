@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import cross_entropy
 
 from unprior.store.corpus import Corpus
 from unprior.train.batches import Batch, Images, Texts
-from unprior.train.models.kernels import SummedCrossEntropy, is_eager_cpu
+from unprior.train.models.kernels import SummedCrossEntropy, is_eager_cpu, summed_cross_entropy
 
 Losses = dict[str, Tensor]
 
@@ -82,7 +82,7 @@ def soft_target_loss(logits: Tensor, targets: Tensor) -> Tensor:
     logits = logits.to(targets.dtype)
     if is_eager_cpu(logits) and not targets.requires_grad:
         return SummedCrossEntropy.apply(logits, targets) / len(logits)
-    return binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
+    return summed_cross_entropy(logits, targets) / len(logits)
 
 
 def vote_loss(logits: Tensor, batch: Batch) -> Tensor:

@@ -18,7 +18,7 @@ SKIPTHOUGHT_DROPOUT = 0.25
 
 
 def recurrent(cell: nn.Module, inputs: Tensor) -> Tensor:
-    """Give the state at each step. Under bfloat16 autocast cuDNN would run in float16, and no loss scaling guards that."""
+    """Give the state at each step. Under bfloat16 autocast cuDNN would run in float16, with no loss scaling."""
     kind = inputs.device.type
     if kind == "cuda" and torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16:
         with torch.autocast(kind, enabled=False):

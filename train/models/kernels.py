@@ -1,12 +1,12 @@
 """Quicker forms, for a CPU, of what takes most of a small model's step. Each computes what torch's own form does."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
-from torch.nn.functional import linear
+from torch.nn.functional import binary_cross_entropy_with_logits, linear, normalize
 
 _LEVELS = 2**16
 _SHORTEST = 1e-12
@@ -24,23 +24,44 @@ def dropout_mask(like: Tensor, p: float) -> Tensor:
     return torch.from_numpy(is_kept.view(np.uint8)).view(like.shape).to(like.dtype).mul_(1 / (1 - p))
 
 
+def _through(plain: Callable[..., Tensor], gradient: Tensor, *inputs: Tensor) -> tuple[Tensor | None, ...]:
+    """Take a kernel's gradients through its plain form, for a method that differentiates those again."""
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    gradients = iter(torch.autograd.grad(plain(*inputs), wanted, gradient, create_graph=True))
+    return tuple(next(gradients) if tensor.requires_grad else None for tensor in inputs)
+
+
+def normed_product(values: Tensor, weight: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    return linear(values, weight * (gain / weight.norm()), bias)
+
+
+def summed_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+
+
+def signed_root_of_unit_length(values: Tensor) -> Tensor:
+    """sign(x) · √|x|, scaled to length 1 along the last axis. Its gradient at 0 is taken as 0."""
+    return normalize(values.sign() * values.abs().clamp(min=_SHORTEST**2).sqrt(), dim=-1)
+
+
 class NormedProduct(torch.autograd.Function):
-    """values @ (gain · weight / ‖weight‖).T + bias. It scales the values, so that a large weight is never copied."""
+    """`normed_product`. It scales the values, so that a large weight is never copied."""
 
     @staticmethod
     def forward(context: Any, values: Tensor, weight: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
         norm = torch.dot(weight.flatten(), weight.flatten()).sqrt()
         scaled = values * (gain / norm)
-        context.save_for_backward(values, scaled, weight, gain, norm)
+        context.save_for_backward(values, weight, gain, bias, scaled, norm)
         if values.dtype == torch.float32 and torch.backends.mkldnn.is_available():
             # For so wide a result, MKL takes half as long again as oneDNN on an AMD processor.
             return torch.ops.mkldnn._linear_pointwise(scaled, weight, bias, "none", [], "")
         return linear(scaled, weight, bias)
 
     @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # type: ignore[override]
-        values, scaled, weight, gain, norm = context.saved_tensors
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        values, weight, gain, bias, scaled, norm = context.saved_tensors
+        if torch.is_grad_enabled():
+            return _through(normed_product, gradient, values, weight, gain, bias)
         of_scaled = gradient @ weight
         of_gain = (of_scaled * values).sum() / norm
         of_weight = (gradient.T @ scaled).sub_(weight, alpha=float(of_gain * gain / norm**2))
@@ -48,7 +69,7 @@ class NormedProduct(torch.autograd.Function):
 
 
 class SummedCrossEntropy(torch.autograd.Function):
-    """Binary cross-entropy from logits, summed. One exponential serves the loss and its gradient."""
+    """`summed_cross_entropy`. One exponential serves the loss and its gradient."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, targets: Tensor) -> Tensor:
@@ -56,17 +77,19 @@ class SummedCrossEntropy(torch.autograd.Function):
         rewarded = torch.dot(clamped.flatten(), targets.flatten())
         odds = clamped.exp_()
         total = odds + 1
-        context.save_for_backward(odds.div_(total).sub_(targets))
+        context.save_for_backward(logits, targets, odds.div_(total).sub_(targets))
         return total.log_().sum() - rewarded
 
     @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        return context.saved_tensors[0] * gradient, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        logits, targets, errors = context.saved_tensors
+        if torch.is_grad_enabled():
+            return _through(summed_cross_entropy, gradient, logits, targets)
+        return errors * gradient, None
 
 
 class SignedRootOfUnitLength(torch.autograd.Function):
-    """sign(x) · √|x|, scaled to length 1 along the last axis. Its gradient at 0 is taken as 0."""
+    """`signed_root_of_unit_length`, in half as many passes."""
 
     @staticmethod
     def forward(context: Any, values: Tensor) -> Tensor:
@@ -74,15 +97,16 @@ class SignedRootOfUnitLength(torch.autograd.Function):
         length = sizes.sum(dim=-1, keepdim=True).sqrt_().clamp_(min=_SHORTEST)
         slopes = sizes.clamp_(min=_SHORTEST**2).rsqrt_().mul_(signs).div_(length)
         result = values.abs().mul_(slopes)
-        context.save_for_backward(result, slopes, signs, length)
+        context.save_for_backward(values, result, slopes, signs, length)
         return result
 
     @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
-        result, slopes, signs, length = context.saved_tensors
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        values, result, slopes, signs, length = context.saved_tensors
+        if torch.is_grad_enabled():
+            return _through(signed_root_of_unit_length, gradient, values)
         along = (gradient * result).sum(dim=-1, keepdim=True).div_(length.square())
-        return (gradient * slopes).sub_(along).mul_(signs).mul_(0.5)
+        return ((gradient * slopes).sub_(along).mul_(signs).mul_(0.5),)
 
 
 def last_gru_states(cell: nn.GRU, inputs: Tensor, batch_sizes: list[int]) -> Tensor:

@@ -10,7 +10,7 @@ from unprior.store.card import Sizes
 from unprior.train.batches import Batch, Images, Texts
 from unprior.train.models.base import Losses, Output
 from unprior.train.models.counting import CountingModel, question_encoder, regression
-from unprior.train.models.kernels import SignedRootOfUnitLength
+from unprior.train.models.kernels import SignedRootOfUnitLength, is_eager_cpu, signed_root_of_unit_length
 from unprior.train.models.layers import Dropout, binary_entropy, masked_mean, masked_softmax
 from unprior.train.models.packing import Packing
 from unprior.train.models.settings import ScnSettings
@@ -30,7 +30,8 @@ class MlbFusion(nn.Module):
     def forward(self, regions: Tensor, question: Tensor, packing: Packing) -> Tensor:
         """regions: (rows, inner), which have been through `region`'s linear layer; question: (batch, width)."""
         product = self.region[1](regions) * packing.spread(self.question(question))
-        return self.out(SignedRootOfUnitLength.apply(product.to(torch.promote_types(product.dtype, torch.float32))))
+        rooted = SignedRootOfUnitLength.apply if is_eager_cpu(product) else signed_root_of_unit_length
+        return self.out(rooted(product.to(torch.promote_types(product.dtype, torch.float32))))
 
 
 class SelfAttention(nn.TransformerEncoderLayer):
