@@ -155,9 +155,3 @@ class Comparer:
                     f"{run} and {runs[0]} have other {self._split} questions or answers, so they do not compare."
                 )
         return compare_scored([self.scored(run) for run in runs], [self.scored(run) for run in against])
-
-
-def with_differences(*arguments: Any) -> list[list[str]]:
-    from unprior.eval import gains
-
-    return gains.with_differences(*arguments)

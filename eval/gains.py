@@ -84,8 +84,3 @@ def gains_table(compared: Mapping[str, Gain]) -> Cells:
 def answer_types(comparison: Comparison) -> list[str]:
     """List `ALL`, and the answer types if there are several."""
     return list(comparison.gain) if len(comparison.gain) > 2 else [ALL]
-
-
-def with_differences(table: Cells, store: Store, groups: Groups, against: str | None = None) -> Cells:
-    """Add the gains on test to a results table."""
-    return with_gains(table, gains(store, groups, against))

@@ -100,7 +100,7 @@ def _estimate(
         return Estimate(mean, None, questions)
     least, most = bounds
     (lower, below), (upper, above) = (_end(totals, sizes, extreme, seeds) for extreme in bounds)
-    return Estimate(mean, (100 * max(lower - below, least), 100 * min(upper + above, most)), questions)
+    return Estimate(mean, (100.0 * max(lower - below, least), 100.0 * min(upper + above, most)), questions)
 
 
 def estimate(scores: np.ndarray, images: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
@@ -111,6 +111,18 @@ def estimate(scores: np.ndarray, images: np.ndarray, weights: np.ndarray | None 
     scores = np.atleast_2d(scores).astype(float)
     weights = np.ones(len(images)) if weights is None else weights.astype(float)
     return _estimate(scores.mean(axis=0), images, weights, (0, 1), _between_runs(scores, weights))
+
+
+def cross_validated(scores: np.ndarray, images: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
+    """Estimate the mean of scores from cross-validation.
+
+    Two questions in different folds each teach the guess at the other, which up to doubles the variance.
+    """
+    plain = estimate(scores, images, weights)
+    if plain.interval is None:
+        return plain
+    low, high = (plain.mean + sqrt(2) * (end - plain.mean) for end in plain.interval)
+    return Estimate(plain.mean, (max(low, 0.0), min(high, 100.0)), plain.questions)
 
 
 def difference(ours: np.ndarray, theirs: np.ndarray, images: np.ndarray, reach: int = 1) -> Estimate:

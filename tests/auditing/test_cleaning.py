@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 from benches import blind_accuracy, choices, colours_and_counts, longest_accuracy, read_table, write_table, yes_no
 
-from unprior.auditing.cleaning.cleaner import clean
+from unprior import clean
 from unprior.readers.questions import read_file
 from unprior.userio.errors import UserError
 
@@ -49,6 +49,7 @@ def test_the_longest_option_ends_at_chance():
     assert len(kept) >= 0.8 * len(rows) * (1 - longest_accuracy(rows) / 100) / 0.75
 
 
+@pytest.mark.slow
 def test_a_bias_of_position_is_shuffled_away_and_nothing_is_dropped():
     rows = choices(800, at_b=0.5)
     rows[0] |= {"D": "Both A and B"}
@@ -63,6 +64,7 @@ def test_a_bias_of_position_is_shuffled_away_and_nothing_is_dropped():
     assert len(kept) < 500 and max(Counter(row["answer"] for row in kept).values()) < 0.33 * len(kept)
 
 
+@pytest.mark.slow
 def test_open_questions_lose_a_quarter_unless_the_budget_says_otherwise():
     rows = colours_and_counts(800, lean=0.4)
     (_, some), (_, fewer) = cleaned(rows), cleaned(rows, budget=0.6)

@@ -1,5 +1,6 @@
 """`audit FILE`, on benchmarks whose shortcuts are known."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,9 @@ from benches import choices, colours_and_counts, longest_accuracy, read_table, w
 from worlds import write_json
 
 import unprior as api
+from unprior.auditing.guessable import Guessed
 from unprior.auditing.guessing.logit import Slates, fit
+from unprior.readers.questions import read_file
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -105,3 +108,14 @@ def test_a_large_file_is_guessed_in_blocks_nearly_as_well(monkeypatch):
     in_blocks = audited(rows)
     assert (whole["folds"], in_blocks["folds"]) == (5, 2)
     assert in_blocks["blind"] == pytest.approx(whole["blind"], abs=3)
+
+
+@pytest.mark.slow
+def test_the_guessers_interval_covers_chance_on_fair_benchmarks():
+    questions, covered = read_file(write_table("bench.csv", yes_no(200, 0.5))).questions, 0
+    for seed in range(60):
+        coins = np.random.default_rng(seed).integers(2, size=200)
+        fair = replace(questions, answer=questions.answer_texts[coins], answers=coins[:, None])
+        low, high = Guessed(fair, "vqa", seed).summary()["interval"]
+        covered += low < 50 < high
+    assert covered >= 54

@@ -74,6 +74,7 @@ def test_a_failure_names_its_question_and_loses_no_answer(unprior, monkeypatch):
     assert (len(known_models.ASKED), found["questions"]) == (2 * total, 20)
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused_before_any_question(unprior):
     assert "an answer for each question" in unprior.error(*of("short"))
     assert "--photos" in unprior.error(*of("looks")[:4])

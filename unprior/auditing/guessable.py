@@ -11,7 +11,7 @@ from unprior.auditing.probes import BLIND
 from unprior.auditing.replies import meanings, read_any_replies
 from unprior.auditing.shortcuts import strongest_rules, type_priors
 from unprior.auditing.verdict import benchmark_verdict
-from unprior.eval.intervals import Estimate, difference, estimate
+from unprior.eval.intervals import Estimate, cross_validated, difference, estimate
 from unprior.eval.metrics.choice import ChoiceScorer, CircularScorer
 from unprior.eval.scoring import Scorer, metric_for, scorer_for
 from unprior.output.spreadsheets import write_csv
@@ -92,7 +92,10 @@ class Guessed:
     def figures(self, weights: np.ndarray) -> Figures:
         """Weigh the guesser against chance. A question of weight 0 is left out."""
         images, weights = self.seen.images, weights * self.scorer.weights
-        blind, chance = estimate(self.scores, images, weights), 100 * float(np.average(self.chance, weights=weights))
+        blind, chance = (
+            cross_validated(self.scores, images, weights),
+            100 * float(np.average(self.chance, weights=weights)),
+        )
         return Figures(blind, chance)
 
     def by_answer_type(self, weights: np.ndarray) -> dict[str, Figures]:
@@ -119,10 +122,10 @@ class Guessed:
             longest += self.scorer.scores([LABELS[position]] * len(options)) * shares
         scores = {
             "position": self.scorer.scores(self.seen.guess_choices(self._folds, texts=False, content=False).replies),
-            "longest": longest,
             "options": self.scorer.scores(self.seen.guess_choices(self._folds, texts=False, positions=False).replies),
         }
-        estimates = {name: estimate(values, self.seen.images, is_choice) for name, values in scores.items()}
+        estimates = {name: cross_validated(values, self.seen.images, is_choice) for name, values in scores.items()}
+        estimates["longest"] = estimate(longest, self.seen.images, is_choice)
         positions = np.bincount(self.questions.choice[is_choice]) / is_choice.sum()
         return {name: value.mean for name, value in estimates.items()} | {
             "chance": 100 * float(self.chance[is_choice].mean()),

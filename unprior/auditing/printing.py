@@ -1,5 +1,6 @@
 """Audits as tables."""
 
+import re
 from collections.abc import Sequence
 
 from unprior.auditing.model import CHOICE_MEASURES, MEASURES
@@ -46,6 +47,10 @@ def side_by_side(audits: Sequence[Table]) -> list[list[str]]:
 
 def _say(*lines: str) -> None:
     print("", *map(printable, lines), sep="\n")
+
+
+def _sentences(verdict: str) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z`])", verdict)
 
 
 def _print_shortcuts(audit: Table, where: str, split: str | None = None) -> None:
@@ -116,7 +121,7 @@ def _print_benchmark(audit: Table) -> None:
         print(f"Left out: {TOO_FEW}.")
     _print_choices(audit["choices"])
     _print_shortcuts(audit, "questions")
-    _say(audit["verdict"])
+    _say(*_sentences(audit["verdict"]))
 
 
 def _print_model(audit: Table) -> None:
@@ -142,14 +147,16 @@ def _print_model(audit: Table) -> None:
         print_table(("position, over all rotations", "chosen, %", *_ENDS, "true, %"), rows)
     reasons: dict[str, list[str]] = {}
     for name, reason in audit["left_out"].items():
-        reasons.setdefault(reason, []).append(name if audit[name] is None else f"the interval of {name}")
+        reasons.setdefault(reason, []).append(name)
+    if TOO_FEW in reasons:
+        reasons[TOO_FEW] = ["some intervals"]
     lines = [f"Left out: {', '.join(names)}: {reason}." for reason, names in reasons.items()]
     if audit["no_answer"]:
         lines.append(
             f"{audit['no_answer']:,} of the {audit['replies']:,} replies give no answer, and score 0: they are empty, "
             "refused or cut off, or choose no option."
         )
-    _say(*lines, audit["verdict"])
+    _say(*lines, *_sentences(audit["verdict"]))
 
 
 def print_audit(audit: Table) -> None:

@@ -96,7 +96,8 @@ class Shortcuts:
         totals: Counter[str] = Counter()
         for (word, _), count in pairs.items():
             totals[word] += count
-        base, information = np.bincount(answers) / len(answers), {}
+        base = np.bincount(answers) / len(answers)
+        information: dict[str, float] = {}
         for (word, answer), count in pairs.items():
             if count >= self._least:
                 gain = count * np.log(count / totals[word] / base[answer]) / (totals[word] + self._least)
@@ -125,7 +126,7 @@ class Shortcuts:
 
     def _spelt(self, size: int, numbers: np.ndarray) -> list[np.ndarray]:
         """Return the words of those sets of one size, an array for each place."""
-        places = []
+        places: list[np.ndarray] = []
         for keys in reversed(self._levels[:size]):
             numbers, word = np.divmod(keys[numbers], len(self._words))
             places.insert(0, word)

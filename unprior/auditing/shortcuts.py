@@ -26,7 +26,7 @@ _COST_OF_A_WORD = 1
 def type_priors(questions: Questions) -> list[Table]:
     """List the commonest answer of the largest question types, and its share."""
     spelling, answers = spellings(questions), map(normaliser(questions), questions.answer.tolist())
-    priors = []
+    priors: list[Table] = []
     for kind, counts in tally(questions.question_type.tolist(), answers).items():
         answer, count = counts.most_common(1)[0]
         if count >= max(FEWEST, _LEAST_SHARE * counts.total()):
@@ -96,7 +96,8 @@ def strongest_rules(train: Questions, test: Questions | None = None, count: int 
         added = _gain(np.array(len(rows)), (truth[rows] == answer).sum(), priors[kind[rows], answer].sum())
         return float(added) - _COST_OF_A_WORD * (len(rules[rule]) - 1)
 
-    is_free, described = is_held_out.copy(), []
+    is_free = is_held_out.copy()
+    described: list[Table] = []
     tested = _Matcher(test, vocabulary, shortcuts) if test else None
     while rules and len(described) < count:
         rule = max(rules, key=gain)

@@ -13,7 +13,7 @@ _STRONGLY = 30
 """Points. To say that a model does not lean, the interval must rule out a lean of this size."""
 _NEXT_TO_NOTHING = 5
 """Points. A model to which the right image is surely worth less does not look."""
-_STEADY, _MORE_THAN_A_COIN = 85, 60
+_STEADY, _MORE_THAN_A_COIN, _HALF = 85, 60, 50
 """Percentages of answers."""
 _SHOWN_REPLIES = 3
 
@@ -42,8 +42,10 @@ def _looking(evidence: Evidence) -> tuple[bool | None, str]:
     gain, unchanged = evidence.needs_image, evidence.measures["unchanged"]
     if not gain or not unchanged:
         return None, "Whether it looks at the image is unknown, since it was not asked with another."
+    if gain.interval is None:
+        return None, "These questions are on too few images to tell whether it looks at them."
     figures = (
-        f"the right image is worth {gain:.1f} points to it, and {unchanged.mean:.0f}% of its answers stay the same "
+        f"the right one is worth {gain:.1f} points to it, and {unchanged.mean:.0f}% of its answers stay the same "
         "with another"
     )
     if gain.is_above(0):
@@ -82,12 +84,17 @@ def _leaning(evidence: Evidence, looks: bool | None) -> str | None:
     return None
 
 
+def _degree(evidence: Evidence) -> str:
+    """Say whether it gives the prior's answer more often than not even where that is wrong."""
+    return " heavily" if evidence.misled and evidence.misled.is_above(_HALF) else ""
+
+
 def _about_the_prior(evidence: Evidence, leaning: str | None) -> str:
     follows, prior = evidence.measures["follows"], evidence.prior_is_right
     if not follows or not prior:
         return "There are too few questions to find a prior to hold it against."
     opening = {
-        LEANS: "It leans on the prior",
+        LEANS: "It leans on the prior" + _degree(evidence),
         INVERTED: "It has inverted the prior",
         NONE: "It shows no clear lean towards the prior",
         None: "These questions cannot tell whether it goes by the prior",
@@ -122,7 +129,7 @@ def _advice(evidence: Evidence, looks: bool | None, leaning: str | None) -> str:
     if leaning == INVERTED:
         return "A shifted split rewards that, so judge it on val, and by what the right image is worth."
     if leaning == LEANS and evidence.is_run:
-        return "Next, train against the prior: `unprior sweep methods` compares the ways."
+        return "Next, compare the ways to train against the prior: `unprior sweep methods`."
     if leaning == LEANS:
         return "Next, fine-tune it against the prior (docs/finetuning.md), or test it on what `unprior clean` leaves."
     if looks is False:

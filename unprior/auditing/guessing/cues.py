@@ -21,7 +21,7 @@ class Cues(NamedTuple):
 
     owner: np.ndarray
     cue: np.ndarray
-    count: int
+    distinct: int
 
 
 def numbered(cues_of_each: Iterable[Iterable[Hashable]]) -> Cues:

@@ -64,11 +64,11 @@ def _first_of_each(groups: np.ndarray, values: np.ndarray, most: int) -> tuple[n
 def _proposed(cues: Cues, answers: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Propose the answers that each question's cues have had in the other training questions, and their support."""
     size, taught = int(answers.max()) + 1, training[cues.owner]
-    totals = np.bincount(cues.cue[taught], minlength=cues.count)
+    totals = np.bincount(cues.cue[taught], minlength=cues.distinct)
     pairs, counts = np.unique((cues.cue * size + answers[cues.owner])[taught], return_counts=True)
     often = np.flatnonzero(counts >= _LEAST_SHARE * totals[pairs // size])
     best = often[_first_of_each(pairs[often] // size, counts[often], CANDIDATES)[0]]
-    lengths = np.bincount(pairs[best] // size, minlength=cues.count)
+    lengths = np.bincount(pairs[best] // size, minlength=cues.distinct)
     starts, repeats = lengths.cumsum() - lengths, lengths[cues.cue]
     pair = best[np.arange(repeats.sum()) + np.repeat(starts[cues.cue] - (repeats.cumsum() - repeats), repeats)]
     row, answer = np.repeat(cues.owner, repeats), pairs[pair] % size
@@ -142,7 +142,7 @@ class Choices:
             self._names.append(np.where(self._candidates >= 0, counts[:, None] * width + self._candidates, _NONE))
         if content:
             cues = numbered(chain.from_iterable(map(option_cues, options, texts or blank, said or blank)))
-            self._parts.append((slots[cues.owner], cues.cue, cues.count))
+            self._parts.append((slots[cues.owner], cues.cue, cues.distinct))
             numbers: dict[str, int] = {}
             names = np.full(self._candidates.shape, _NONE)
             names.flat[slots] = [numbers.setdefault(text.casefold(), len(numbers)) for row in options for text in row]
