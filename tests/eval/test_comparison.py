@@ -81,7 +81,12 @@ def test_compare_sweeps_and_reports_give_the_difference_of_the_runs_own_figures(
     cell = "{:+.2f} ({:+.2f} to {:+.2f})".format(found["difference"], *found["interval"])
     assert swept["table"][-2][-3:-1] == ["plain", cell]
     unprior.json("report")
-    assert cell in Path("report.html").read_text()
+    assert (
+        "{:+.2f}<small>{:+.2f} to {:+.2f}".format(found["difference"], *found["interval"])
+        in Path("report.html").read_text()
+    )
+    looking = [run["metrics"]["test"]["accuracy"] - run["metrics"]["swapped"]["accuracy"] for run in seeing]
+    assert found["needs_image"]["difference"] == pytest.approx(-sum(looking) / 2)
     assert all(one["metrics"]["swapped"] == one["metrics"]["test"] for one in blind)
     assert all(one["metrics"]["swapped"]["accuracy"] < one["metrics"]["test"]["accuracy"] - 15 for one in seeing)
     assert unprior.json("compare", "runs", "--against", "runs")["difference"] == 0

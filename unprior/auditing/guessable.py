@@ -80,7 +80,8 @@ class Guessed:
 
     def _take_where_better(self, scores: np.ndarray, replies: list[str]) -> None:
         """Let a model answer the kinds of question on which it beats our guesser, which cannot know rare answers."""
-        answers, guesses, confidence = self.scorer.answers(replies), *self.guesses
+        answers = self.scorer.answers(replies)
+        guesses, confidence = self.guesses
         for kind in set(self.seen.kinds.tolist()):
             rows = np.flatnonzero(self.seen.kinds == kind)
             if scores[rows].mean() > self.scores[rows].mean():

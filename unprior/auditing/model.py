@@ -54,7 +54,7 @@ def _of_other_probes(replied: dict[str, Replied]) -> Measures:
         first = np.searchsorted(original.rows, rotated.rows)
         np.minimum.at(worst, first, rotated.scores)
         measures["circular"] = original.mean(worst)
-        measures["steady"] = rotated.mean(rotated.meanings == original.meanings[first])
+        measures["steady"] = rotated.mean((rotated.meanings == original.meanings[first]) & (rotated.meanings != ""))
     return measures
 
 
@@ -83,7 +83,7 @@ def _worst(replied: dict[str, Replied], follows: np.ndarray) -> list[Table]:
 
 
 def _left_out(measures: Measures, replied: dict[str, Replied], lacks: str) -> dict[str, str]:
-    """Say why each missing figure or interval is missing. `lacks` is why some probes could not be asked."""
+    """Say why each missing figure or interval is missing."""
     reasons = {}
     for name, value in measures.items():
         if value is None:
@@ -93,44 +93,54 @@ def _left_out(measures: Measures, replied: dict[str, Replied], lacks: str) -> di
     return reasons
 
 
+def _needs_image(replied: dict[str, Replied]) -> dict[str, Estimate]:
+    """Estimate the accuracy less that with another image, for all questions and by answer type."""
+    if SWAPPED not in replied:
+        return {}
+    original, swapped = replied[ORIGINAL], replied[SWAPPED]
+    counted = np.flatnonzero(original.scorer.counted)
+    return by_answer_type(
+        original.scores[None, counted], swapped.scores[None, counted], original.questions.take(counted)
+    )
+
+
+def _weigh_the_prior(benchmark: Benchmark, replied: dict[str, Replied], evidence: Evidence) -> np.ndarray:
+    """Add to the evidence how the model stands to the prior, and return which of its answers are the prior's."""
+    original = replied[ORIGINAL]
+    held_out = [original]
+    if USUAL in replied and benchmark.split_of(replied[USUAL].rows[0]) not in ("train", benchmark.split):
+        held_out.append(replied[USUAL])
+    prior = leanings.prior_answers(benchmark, np.concatenate([part.rows for part in held_out]))
+    if prior is None:
+        return np.zeros(len(original.rows), dtype=bool)
+    follows = original.meanings == leanings.prior_meanings(prior, original)
+    is_usual = leanings.is_usual(prior, original)
+    evidence.measures["follows"] = original.mean(follows)
+    evidence.prior_is, evidence.prior_is_right = prior.source, original.mean(is_usual)
+    evidence.misled = original.mean(follows, ~is_usual)
+    evidence.usual_and_unusual = leanings.usual_and_unusual(prior, held_out)
+    return follows
+
+
 def audit_model(benchmark: Benchmark, replied: dict[str, Replied], lacks: str = "", is_run: bool = False) -> Table:
+    """Work out every measure and the verdict. `lacks` is why some kinds of probe could not be asked."""
     original = replied[ORIGINAL]
     measures: Measures = dict.fromkeys(MEASURES) | {"accuracy": original.mean(original.scores)}
     measures |= _of_other_probes(replied) | _of_subsets(benchmark, original)
-    splits = dict.fromkeys(measures, benchmark.split)
-    with_usual = [original]
-    if USUAL in replied:
-        splits["consistency"] = benchmark.split_of(replied[USUAL].rows[0])
-        if splits["consistency"] not in ("train", benchmark.split):
-            with_usual.append(replied[USUAL])
-
-    is_unmatched = original.scorer.unmatched(original.replies)
-    unmatched = [original.replies[row] for row in np.flatnonzero(is_unmatched)]
-    evidence = Evidence(measures, unmatched, len(original.replies), is_run)
-    counted = np.flatnonzero(original.scorer.counted)
-    needs_image = {}
-    if SWAPPED in replied:
-        sides = (replied[kind].scores[None, counted] for kind in (ORIGINAL, SWAPPED))
-        needs_image = by_answer_type(next(sides), next(sides), original.questions.take(counted))
-        evidence.needs_image = needs_image[ALL]
-    prior = leanings.prior_answers(benchmark, np.concatenate([part.rows for part in with_usual]))
-    follows = np.zeros(len(original.rows), dtype=bool)
-    if prior:
-        follows, is_usual = (
-            original.meanings == leanings.prior_meanings(prior, original),
-            leanings.is_usual(prior, original),
-        )
-        measures["follows"] = original.mean(follows)
-        evidence.prior_is, evidence.prior_is_right = prior.source, original.mean(is_usual)
-        evidence.misled = original.mean(follows, ~is_usual)
-        evidence.usual_and_unusual = leanings.usual_and_unusual(prior, with_usual)
+    unmatched = [original.replies[row] for row in np.flatnonzero(original.scorer.unmatched(original.replies))]
+    needs_image = _needs_image(replied)
+    evidence = Evidence(measures, unmatched, len(original.replies), is_run, needs_image.get(ALL))
+    follows = _weigh_the_prior(benchmark, replied, evidence)
     if ROTATED in replied or len(original.questions.group):
         evidence.positions = leanings.positions([replied[kind] for kind in (ORIGINAL, ROTATED) if kind in replied])
 
+    splits = dict.fromkeys(measures, benchmark.split)
+    if USUAL in replied:
+        splits["consistency"] = benchmark.split_of(replied[USUAL].rows[0])
     known = {name: value for name, value in measures.items() if value}
     no_answer = {kind: int((part.meanings == "").sum()) for kind, part in replied.items()}
     return {
-        "questions": len(counted),
+        "questions": int(original.scorer.counted.sum()),
         **{name: known[name].mean if name in known else None for name in measures},
         "intervals": {name: value.as_list() for name, value in known.items() if value.interval},
         "counts": {name: value.questions for name, value in known.items()},

@@ -125,7 +125,8 @@ def _workbook(member: Member, finder: ColumnFinder, edits: Edits) -> bytes:
             new._style = copy(old._style)
         target += 1
     sheet.delete_rows(target + 1, len(rows) - target)
-    book.save(content := io.BytesIO())
+    content = io.BytesIO()
+    book.save(content)
     return content.getvalue()
 
 
