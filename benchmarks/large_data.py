@@ -19,7 +19,6 @@ def write_recipe(name: str, data: Path) -> Path:
     base, lines = "vqa-boxes", [f"questions.train = {files('vqacp1_train.csv.gz')}"]
     if name == "cp1":
         lines += [f"questions.test = {files('vqacp1_test.csv.gz')}", f"paraphrases.share = {SHARE}"]
-        lines += ["teacher = { batch_size = 256, min_batches = 0, min_answer_count = 10 }"]
     elif name == "dev":
         lines += ['split = { scheme = "vqa-cp", test = 0.15 }']
     elif name in _COUNTING_SPLITS:

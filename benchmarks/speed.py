@@ -21,16 +21,18 @@ BENCHMARKS = {
     "gathering": "speed_features:measure_gathering",
     "scale": "speed_scale:measure",
     "audit": "speed_scale:measure_audit",
+    "audit-files": "speed_scale:measure_audit_of_files",
+    "epochs": "speed_epochs:measure",
     "report": "speed_report:measure",
 }
-NEEDS = {"translation": "vqa2", "audit": "vqa2", "encoders": "photos"}
+NEEDS = {"translation": "vqa2", "audit": "vqa2", "encoders": "photos", "audit-files": "photos", "epochs": "large"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
     parser.add_argument(
-        "--data", type=Path, default=Path("../shared/data"), help="the folder that holds vqa2/ and photos/"
+        "--data", type=Path, default=Path("../shared/data"), help="the folder that holds vqa2/, photos/ and large/"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
