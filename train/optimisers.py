@@ -17,7 +17,7 @@ class ScaledAdamax(torch.optim.Adamax):
 
     def _changed(self) -> dict[tuple[int, str], Tensor]:
         """Collect all that a step changes."""
-        tensors = {}
+        tensors: dict[tuple[int, str], Tensor] = {}
         for group in self.param_groups:
             for weight in group["params"]:
                 named = {"weight": weight, **self.state.get(weight, {})}
@@ -25,7 +25,7 @@ class ScaledAdamax(torch.optim.Adamax):
         return tensors
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         before = {key: tensor.clone() for key, tensor in self._changed().items()}
         super().step()
         overflowed = self.found_inf.sum() > 0

@@ -10,6 +10,7 @@ from unprior.eval.text import MAX_TOKENS
 from unprior.eval.text import words as split_into_words
 from unprior.store import stage_names
 from unprior.store.artifacts import Artifact
+from unprior.store.columns import Column, ImageColumn
 from unprior.store.corpus import Corpus
 from unprior.store.tables import read_table
 
@@ -58,7 +59,8 @@ def choose_words(
     """
     reads = list(corpus.artifacts if reads is None else reads)
     trained = words_of(corpus.questions.question[rows].tolist(), length)
-    for column in (*corpus.columns(reads, rows).values(), *corpus.image_columns(reads).values()):
+    columns: list[Column | ImageColumn] = [*corpus.columns(reads, rows).values(), *corpus.image_columns(reads).values()]
+    for column in columns:
         if column.kind.has_words:
             trained |= words_of(column.values.ravel().tolist(), length)
     table = word_table(corpus)

@@ -92,6 +92,7 @@ class Scn(CountingModel):
     def _projected(self, images: Images, packing: Packing) -> Tensor:
         """Take `region` plus `box` through the fusion's first layer. All three are linear, so they make one map."""
         fusion = self.fusion.region[0]
+        assert isinstance(fusion, nn.Linear)
         bias = fusion(self.region.bias + self.box.bias)
         of_boxes = linear(packing.pack(images.boxes), fusion.weight @ self.box.weight)
         return packing.project(images, fusion.weight @ self.region.weight, bias) + of_boxes

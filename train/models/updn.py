@@ -31,6 +31,7 @@ class AttentionHead(nn.Module):
     def forward(self, regions: PackedRegions, questions: Tensor, views: Sequence[View]) -> Tensor:
         """(batch, views, regions). Each region is scored alone, so views that differ only by mask share scores."""
         first, relu, dropout = self.region
+        assert isinstance(first, NormedLinear)
         seen = dropout(relu(regions.linear(first.normed_weight(), first.bias)))
         questions, packing = self.question(questions), regions.packing
         scores: list[Tensor] = []
