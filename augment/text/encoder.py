@@ -1,11 +1,10 @@
 """Pretrained encoders of sentences and of words."""
 
-import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from unprior.augment.batching import BatchSize, chunks, in_batches, on_each_core
+from unprior.augment.batching import BatchSize, in_batches
 from unprior.augment.hub import ModelFiles, load_weights, loading, model_type
 from unprior.train.devices import choose_device, choose_dtype
 
@@ -39,37 +38,38 @@ class SentenceEncoder:
 
 
 class SiglipWords:
-    """SigLIP's vector of "a photo of WORD.", which can be compared with its vectors of photos."""
+    """Gives SigLIP's vector of "a photo of WORD.", which can be compared with its vectors of photos."""
 
     def __init__(self, model: ModelFiles, device: str = "auto") -> None:
+        import torch
         from transformers import AutoTokenizer, SiglipTextModel
 
-        self._device, self._lock = choose_device(device), threading.Lock()  # a tokenizer serves one thread at a time
+        from unprior.augment.features.encoders.integers import has_integers, use_integers
+
+        self._device = choose_device(device)
+        self._batch = BatchSize(16 if self._device.type == "cpu" else 256)
+        dtype = choose_dtype("auto", self._device)
         with loading(model) as folder:
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
-            dtype = choose_dtype("auto", self._device)
             self._model = load_weights(SiglipTextModel, folder, dtype=dtype).eval().to(self._device)
+        layers = getattr(self._model, "text_model", self._model).encoder.layers
+        if self._device.type == "cpu" and dtype == torch.float32 and has_integers():
+            use_integers(layers)
+        # Only the last position is read, so the last feed-forward layer can leave out the others.
+        layers[-1].mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
 
-    def _encode(self, words: Sequence[str]) -> np.ndarray:
+    def _encode(self, batch: list[list[int]]) -> np.ndarray:
         import torch
 
-        # It reads the last position, and was trained with all of them filled: less padding gives other vectors.
-        options = {
-            "padding": "max_length",
-            "truncation": True,
-            "max_length": self._model.config.max_position_embeddings,
-        }
-        with self._lock:
-            ids = self._tokenizer([f"a photo of {word}." for word in words], return_tensors="pt", **options).input_ids
         with torch.inference_mode():
-            vectors = self._model(input_ids=ids.to(self._device)).pooler_output.float()
+            vectors = self._model(input_ids=torch.tensor(batch, device=self._device)).pooler_output.float()
         return torch.nn.functional.normalize(vectors, dim=1).cpu().numpy()
 
     def __call__(self, words: Sequence[str]) -> np.ndarray:
-        is_cpu = self._device.type == "cpu"
-        return np.concatenate(
-            list((on_each_core if is_cpu else map)(self._encode, chunks(words, 16 if is_cpu else 256)))
-        )
+        """Return (words, width). The model computes in its padding too, so less of that gives other vectors."""
+        prompts, length = [f"a photo of {word}." for word in words], self._model.config.max_position_embeddings
+        ids = self._tokenizer(prompts, padding="max_length", truncation=True, max_length=length).input_ids
+        return np.stack(in_batches(self._encode, ids, self._batch, each_core=self._device.type == "cpu"))
 
 
 def open_word_encoder(model: ModelFiles, device: str) -> Callable[[Sequence[str]], np.ndarray]:

@@ -16,7 +16,7 @@ from unprior.store.store import Store
 from unprior.train.config import resolve
 from unprior.train.preparation import prepare
 
-pytestmark = pytest.mark.usefixtures("project", "lenient_judges")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("project", "lenient_judges")]
 CAR, BIRD = "What color is the car?", "What color is the bird?"
 GOOD = ["Which color is the car?", "What is the color of the car?"]
 BUILD = ("tiny.toml", "--set=paraphrases.candidates=mine.csv", "--set=paraphrases.count=3")

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import unprior
+from unprior.api import paraphrasing
 from unprior.augment.hub import ModelFiles
 from unprior.augment.paraphrases import judges
 from unprior.augment.paraphrases.choice import Paraphraser
@@ -55,6 +56,16 @@ def guard():
         ("What # is the bus?", "What's that bus?", "junk"),
         ("J", "Joint Committee on the Environment and Public Health", "junk"),
         ("Why?", "?", "empty"),
+    ],
+)
+def test_the_rules_say_why_they_reject(guard, original, candidate, reason):
+    assert guard.objections([(original, candidate)]) == [reason]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("original", "candidate", "reason"),
+    [
         ("Is the door open?", "Is the door closed?", "meaning"),
         ("How many tall trees are there?", "How many trees are there?", "meaning"),
         ("How many trees are there?", "How many tall trees are there?", "meaning"),
@@ -66,10 +77,11 @@ def guard():
         ("Are there 2 kids next to the sofa?", "Are there two children beside the couch?", None),
     ],
 )
-def test_the_guard_says_why_it_rejects(guard, original, candidate, reason):
+def test_the_models_reject_another_meaning_and_an_odd_word(guard, original, candidate, reason):
     assert guard.objections([(original, candidate)]) == [reason]
 
 
+@pytest.mark.slow
 def test_the_guard_meets_its_bounds_on_the_labelled_pairs(root, guard):
     with (root / "benchmarks" / "paraphrase_pairs.tsv").open(newline="") as file:
         rows = [row for row in csv.DictReader(file, delimiter="\t") if row["part"] == "unseen"]
@@ -79,7 +91,9 @@ def test_the_guard_meets_its_bounds_on_the_labelled_pairs(root, guard):
     assert kept[~is_same].mean() <= 0.06
 
 
-def test_the_papers_examples_are_accepted(real_data):
+@pytest.mark.slow
+def test_the_papers_examples_are_accepted(real_data, guard, monkeypatch):
+    monkeypatch.setattr(paraphrasing, "Guard", lambda *_: guard)  # which has its models loaded
     pairs = [json.loads(line) for line in (real_data / "ddg_paraphrases.jsonl").read_text().splitlines()]
     assert unprior.objections((pair["question"], pair["paraphrase"]) for pair in pairs).count(None) >= 10
     assert unprior.objections([]) == []
@@ -87,6 +101,7 @@ def test_the_papers_examples_are_accepted(real_data):
         unprior.objections(("Why?", "How come?"))
 
 
+@pytest.mark.slow
 def test_the_judges_give_what_the_models_do_when_run_plainly(monkeypatch):
     from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
@@ -163,6 +178,7 @@ OFFERS = {
 }
 
 
+@pytest.mark.slow
 def test_the_most_similar_survivor_wins_then_a_synonym_then_the_original(wordnet, encoder, guard):
     chosen, rejected = Paraphraser(USUAL, wordnet, encoder, guard)(OFFERS)
     assert [paraphrase[:2] for paraphrase in chosen.values()] == [
@@ -175,6 +191,7 @@ def test_the_most_similar_survivor_wins_then_a_synonym_then_the_original(wordnet
     assert (rejected["same as the original"], rejected["negation"]) == (2, 1)
 
 
+@pytest.mark.slow
 def test_several_differ_from_each_other_and_the_guard_sees_no_more_than_it_must(encoder):
     question = "What color is the car?"
     offered = [
@@ -225,6 +242,7 @@ def test_a_generator_gives_each_question_what_the_model_writes_after_its_own_pro
     assert Generator(ModelFiles.named(str(tmp_path)), count=3, device="cpu")(questions) == expected
 
 
+@pytest.mark.slow
 def test_the_floor_applies_and_the_guard_can_be_switched_off(wordnet, encoder, guard):
     strict, _ = Paraphraser(ParaphraseSettings(min_similarity=0.9999), wordnet, encoder, guard)(OFFERS)
     assert {paraphrase.route for paraphrase in strict.values()} == {"unchanged"}
@@ -232,6 +250,7 @@ def test_the_floor_applies_and_the_guard_can_be_switched_off(wordnet, encoder, g
     assert [unguarded[text].text for text in ("Is the couch torn?", "Why?")] == ["Is the chair torn?", "Why not?"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["folder", "zip"])
 def test_a_wordnet_that_others_can_write_or_that_is_linked_opens(wordnet, tmp_path, kind):
     if not (source := find_wordnet()).is_dir():
@@ -241,7 +260,8 @@ def test_a_wordnet_that_others_can_write_or_that_is_linked_opens(wordnet, tmp_pa
         (shared / path.name).symlink_to(path)
     shared.chmod(0o777)
     if kind == "zip":
-        with zipfile.ZipFile(shared := tmp_path / "wordnet.zip", "w") as archive:
+        shared = tmp_path / "wordnet.zip"
+        with zipfile.ZipFile(shared, "w") as archive:
             for path in source.iterdir():
                 archive.write(path, f"wordnet/{path.name}")
         shared.chmod(0o666)

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from worlds import write_csv
+from torch.nn.functional import normalize
+from worlds import build_vision, write_csv
 
 from unprior.augment.hub import ModelFiles
 from unprior.augment.text import sentences, words
-from unprior.augment.text.encoder import SENTENCE_MODEL
+from unprior.augment.text.encoder import SENTENCE_MODEL, SiglipWords
 from unprior.augment.text.vectors import open_for_new_words
 from unprior.store.samples import ADDED
 from unprior.store.store import Store
@@ -40,6 +41,7 @@ def table(stage, inner=""):
     return dict(zip(columns.popitem()[1].tolist(), vectors, strict=True))
 
 
+@pytest.mark.slow
 def test_a_sentence_gets_what_the_library_gives_it_whatever_the_others_are(encoder):
     from sentence_transformers import SentenceTransformer
 
@@ -48,6 +50,21 @@ def test_a_sentence_gets_what_the_library_gives_it_whatever_the_others_are(encod
     np.testing.assert_allclose(encoder(texts), model.encode(texts, normalize_embeddings=True), atol=1e-5)
 
 
+def test_siglips_words_are_near_what_the_library_gives(tmp_path):
+    from transformers import AutoTokenizer, SiglipModel
+
+    asked = ["red", "the lazy dog", "7"]
+    model, tokenizer = SiglipModel.from_pretrained(build_vision(tmp_path)), AutoTokenizer.from_pretrained(tmp_path)
+    padding = {"padding": "max_length", "max_length": model.config.text_config.max_position_embeddings}
+    ids = tokenizer(
+        [f"a photo of {word}." for word in asked], truncation=True, return_tensors="pt", **padding
+    ).input_ids
+    exact = normalize(model.text_model(input_ids=ids).pooler_output).detach().numpy()
+    errors = np.linalg.norm(SiglipWords(ModelFiles.named(str(tmp_path)), "cpu")(asked) - exact, axis=1)
+    assert errors.max() < 0.2 * np.linalg.norm(exact[0] - exact[1])
+
+
+@pytest.mark.slow
 def test_a_word_has_one_vector_in_every_dataset_and_is_encoded_once_in_a_store(encoded, unprior):
     unprior.built("mine.toml", "--stage=vectors")
     first = table("vectors")
@@ -65,6 +82,7 @@ def test_a_word_has_one_vector_in_every_dataset_and_is_encoded_once_in_a_store(e
     assert "not both" in unprior.error("augment", "mine.toml", "--set=vectors.glove=6B")
 
 
+@pytest.mark.slow
 def test_added_samples_get_vectors_for_their_words_answers_and_texts(encoded, unprior, encoder):
     write_csv("more.csv", [(1, "Which quagga?", "left one")])
     unprior.built("mine.toml", "--set=questions.extra=more.csv", "--stage=vectors", "--stage=sentences")
@@ -76,6 +94,7 @@ def test_added_samples_get_vectors_for_their_words_answers_and_texts(encoded, un
     np.testing.assert_allclose(corpus.column("sentences", "vector", rows), encoder(asked), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_paraphrases_carry_their_new_words_and_their_sentences_and_none_is_encoded_twice(encoded, unprior, encoder):
     def build(*rewordings):
         unprior.built("mine.toml", "--stage=split")

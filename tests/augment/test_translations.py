@@ -22,6 +22,11 @@ from unprior.userio.errors import UserError
 TEXTS = ["What color is the car?", "Is there a red bird?", "Is the plane in the picture green?"]
 
 
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    return tmp_path_factory.mktemp("converted")
+
+
 def test_marian_decodes_as_transformers_does(marian, tmp_path):
     translator = Translator(ModelFiles(str(marian), "tiny", True), "en-fr", "float32", "cpu", tmp_path)
     tokenizer, model = AutoTokenizer.from_pretrained(marian), AutoModelForSeq2SeqLM.from_pretrained(marian)
@@ -40,10 +45,11 @@ def test_marian_decodes_as_transformers_does(marian, tmp_path):
         assert found.startswith(expected)
 
 
-def test_the_t5_pair_gives_five_candidates_through_each_language_whatever_the_batch(tmp_path):
+@pytest.mark.slow
+def test_the_t5_pair_gives_five_candidates_through_each_language_whatever_the_batch(converted):
     settings = TranslationSettings(models="t5", shortlist=0)
     translate = BackTranslator(
-        settings, {one: ModelFiles.latest(name) for one, name in settings.model_names.items()}, tmp_path
+        settings, {one: ModelFiles.latest(name) for one, name in settings.model_names.items()}, converted
     )
     question = "How many people are in the room?"
     (alone,) = translate([question])
@@ -108,8 +114,9 @@ def test_an_interruption_leaves_the_engine_no_work_that_would_crash_the_exit(mar
     assert translator._engine.num_queued_batches == 0
 
 
-def test_a_shortlist_leaves_the_commonest_tokens_and_those_of_the_questions(tmp_path):
-    translator = Translator(ModelFiles.latest("google/flan-t5-small"), "fr-en", "int8", "cpu", tmp_path)
+@pytest.mark.slow
+def test_a_shortlist_leaves_the_commonest_tokens_and_those_of_the_questions(converted):
+    translator = Translator(ModelFiles.latest("google/flan-t5-small"), "fr-en", "int8", "cpu", converted)
 
     def back():
         return " ".join(translator.translate(["Quelle est la couleur du chien?"], 5, lambda _: None)[0])

@@ -125,6 +125,7 @@ def test_an_earlier_state_has_its_own_runs_and_audits(project, unprior, report):
     assert set(page.texts("h2 small")) == {old_ref}
 
 
+@pytest.mark.slow
 def test_paraphrases_are_marked_sorted_and_searchable(project, report, browser):
     page = report("tiny")
     similarities = list(map(float, page.texts(".paraphrases td:last-child")))
@@ -139,6 +140,7 @@ def test_paraphrases_are_marked_sorted_and_searchable(project, report, browser):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shifted", ["question", "question type"])
 def test_charts_group_by_what_the_split_shifts_the_most_shifted_first(project, unprior, report, shifted):
     """Cats and dogs swap colours, which leaves their type as it was; or else all become blue."""
