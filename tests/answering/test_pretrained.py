@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import subprocess
 from pathlib import Path
@@ -75,14 +74,15 @@ def test_each_family_is_asked_as_it_was_trained(name, expected):
     assert len(reply.split()) <= 3
 
 
-def test_smolvlm2_answers_or_names_the_missing_package_before_its_weights_load():
-    folder = saved("smolvlm2")
-    if importlib.util.find_spec("num2words"):
-        assert len(ask(folder, ["What car"], max_tokens=3)[0].split()) <= 3
-    else:
-        (folder / "model.safetensors").write_bytes(b"")
-        with pytest.raises(UserError, match="pip install num2words"):
-            ask(folder)
+def test_smolvlm2_answers_or_names_the_missing_package_before_its_weights_load(monkeypatch):
+    only_for_videos = "transformers.models.smolvlm.processing_smolvlm.num2words"
+    monkeypatch.setattr(only_for_videos, str)
+    assert words_sent(opened("smolvlm2")).count("<image>") == 1
+    assert ask("model", ["What car"], max_tokens=3)[0]
+    monkeypatch.setattr(only_for_videos, None)
+    Path("model/model.safetensors").write_bytes(b"")
+    with pytest.raises(UserError, match="pip install num2words"):
+        ask("model")
 
 
 def test_only_a_chat_model_is_asked_without_an_image():

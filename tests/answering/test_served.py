@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from answering.asked import ask, chat_server, fails, says
 from PIL import Image
+from worlds import write_csv
 
 from unprior import UserError
 from unprior.answering import served
@@ -197,3 +198,21 @@ def test_the_recorded_replies_of_real_servers_are_read(server, real_data):
     cases = json.loads((real_data.parent / "cases" / "server_replies.json").read_text())
     server.script = [case for case in cases if case["status"] == 200]
     assert server.ask(QUESTIONS[:5], workers=1) == ["Kettle.", "", "", "", "B"]
+
+
+def test_the_audit_of_a_file_asks_a_server_and_counts_its_refusals(server, unprior):
+    def looks(body):
+        red = picture(body)[1].getpixel((0, 0))[0]
+        return says(None, refusal="There is only grey.") if red == 128 else says(f"The answer is {red}.")
+
+    Path("photos").mkdir()
+    for number in range(12):
+        Image.new("RGB", (8, 8), (number, 0, 0)).save(f"photos/{number}.png")
+    write_csv("bench.csv", [(f"{number}.png", "How red is it?", number) for number in range(12)])
+    server.otherwise = looks
+    command = ("audit", "bench.csv", "--photos=photos", f"--endpoint={server.url}", "--model=small", "--workers=3")
+    audit = unprior.json(*command)
+    assert (audit["accuracy"], audit["blind"], audit["swapped"], audit["looks"]) == (100, 0, 0, True)
+    assert audit["no_answer"] == 12
+    assert "13 requests to small." in unprior.err
+    assert (unprior.json(*command), len(server.requests)) == (audit, 13)

@@ -71,7 +71,7 @@ def answer_all(
         waiting = with_regions()
         while batch := dict(islice(waiting, BATCH)):
             texts, options = [questions.question[row] for row in batch], [questions.options_of(row) for row in batch]
-            columns = run.new_input.columns(texts)
+            columns = run.columns(texts)
             answers.update(zip(batch, judged(run, list(batch.values()), texts, options, columns), strict=True))
     return answers, errors
 

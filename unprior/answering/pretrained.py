@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -46,6 +47,8 @@ def _load_processor(folder: Path, config: Any) -> Any:
         return transformers.AutoProcessor.from_pretrained(folder)
 
     class WithoutVideo(kind):  # type: ignore[misc, valid-type]
+        video_processor = SimpleNamespace(num_frames=None, fps=None)  # SmolVLM2 reads these for a photo too
+
         @classmethod
         def get_attributes(cls) -> list[str]:
             return [name for name in super().get_attributes() if name != _VIDEO]

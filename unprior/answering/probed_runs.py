@@ -56,7 +56,7 @@ class RunAnswerer:
         replies = np.full(len(rows), None)
         with progress("audit", len(rows)) as advance:
             run, batch_size = self._run, self.record.settings["batch_size"]
-            answerer = CorpusAnswerer(run.predictor, self.corpus, run.new_input.columns, batch_size, advance)
+            answerer = CorpusAnswerer(run.predictor, self.corpus, run.columns, batch_size, advance)
             answerer.learn_words(texts)
 
             def ask(part: np.ndarray) -> None:

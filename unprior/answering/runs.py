@@ -73,6 +73,10 @@ class Run:
         """The images of the run's dataset."""
         return Features(self.store.open(self.record.stages[stage_names.FEATURES]))
 
+    def columns(self, questions: Sequence[str]) -> dict[str, Column]:
+        """Make what the model reads of questions that no stage has seen."""
+        return self.new_input.columns(questions)
+
     def image(self, row: int) -> Regions:
         return self.features.image(row) if self.reads_images else NO_REGIONS
 
@@ -140,7 +144,7 @@ class Run:
         """Answer one batch. None stands for a blank image. `columns` are made for the texts unless they are given."""
         self.new_input.check_images()
         self.new_input.learn_words(texts)
-        columns = self.new_input.columns(texts) if columns is None else columns
+        columns = self.columns(texts) if columns is None else columns
         output = self.predictor.output(*self.predictor.collate(images, texts, columns))
         card = self.predictor.card
         reads_words = stage_names.VECTORS in self.record.stages or not columns
