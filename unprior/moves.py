@@ -1,81 +1,65 @@
-"""Released modules and names that have moved. Importing the old one gives the new."""
+"""Keeps the imports of earlier releases working. `moves.toml` says where each name that moved is now."""
 
 import sys
+import tomllib
+from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_FOLDERS = {
-    "store": {
-        "userio": "archives errors files limits progress settings sources",
-        "store.sharing": "downloads pulling:pull pushing:push remote upkeep",
-    },
-    "augment": {
-        "augment.questions": "counts questions:table",
-        "augment.features": "detector:encoders.detr extraction feature_shards:shards features:imports layouts",
-        "augment.splits": "concepts regrouping split:assignment",
-        "augment.paraphrases": "imports paraphrases:choice paraphrasing:guard translations translator",
-        "augment.regions": "imports regions:ranking teacher",
-        "augment.text": "encoder sentences skipthought vectors",
-        "augment": "hub readers:questions",
-    },
-    "augment.layouts": {"augment.features.layouts": "base hdf5 mio per_image recognition tsv zarr_groups"},
-    "augment.paraphrasing": {"augment.paraphrases": "english everyday guard lexicons reading:rules swaps wordnet"},
-    "augment.readers": {
-        "augment.questions": "ids questions:cells questions:entries",
-        "augment.features": "photos",
-        "userio": "pickles tables tables:headers tables:sheets",
-    },
-    "flows": {
-        "augment": "sources stage",
-        "flows": "count_stages:graph ddg_stages:graph input_stages:graph sweeping:trials",
-    },
-    "": {"": "api:paraphrasing"},
-    "eval": {"eval": "official", "augment.questions": "official:results"},
-    "export": {"export": "exporting:formats samples"},
-}
-"""For each old folder and each new one, the modules that went there, as `old:new` if they took another name."""
-_RENAMED = {"Pretrained": "ModelFiles", "Record": "Slot", "Columns": "ColumnFinder SplitTable", "Answer": "GivenAnswer"}
+Places = dict[str, tuple[str, str]]
+"""For each name that has left a module, its module and its name today."""
 
-MOVED: dict[str, list[str]] = {}
-for _old, _targets in _FOLDERS.items():
-    for _new, _names in _targets.items():
-        for _name in (one.split(":") for one in _names.split()):
-            _from, _to = (".".join(filter(None, ("unprior", *one))) for one in ((_old, _name[0]), (_new, _name[-1])))
-            MOVED.setdefault(_from, []).append(_to)
+
+def _places(successors: dict[str, list[str]]) -> Places:
+    places = {}
+    for module, entries in successors.items():
+        for entry in entries:
+            new_name, _, old_name = entry.partition(" as ")
+            places[old_name or new_name] = (f"unprior.{module}", new_name)
+    return places
+
+
+_TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+MOVED = {f"unprior.{module}": _places(successors) for module, successors in _TABLE.items()}
+
+
+def _moved_name(module: str, name: str) -> Any:
+    """Import a name from where it is today. This is a released module's `__getattr__`."""
+    if name not in MOVED[module]:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    new_module, new_name = MOVED[module][name]
+    return getattr(import_module(new_module), new_name)
 
 
 class Moves:
-    """An import hook. An old module, even if its file is gone, looks up what it lacks in its successors."""
+    """An import hook that gives a module the names that have left it. A module whose file is gone starts empty."""
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name not in MOVED:
             return None
         spec = PathFinder.find_spec(name, path)
-        if not spec or not spec.origin:
-            spec = ModuleSpec(name, None, is_package=True)
-        spec.loader, spec.loader_state = self, spec.loader  # type: ignore[assignment]
+        if spec is None or spec.origin is None:  # a folder that holds only an old __pycache__ has no origin
+            spec = ModuleSpec(name, loader=None, is_package=True)
+        spec.loader_state, spec.loader = spec.loader, self  # type: ignore[assignment]
         return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        def moved(name: str) -> Any:
-            is_submodule = PathFinder.find_spec(name, vars(module).get("__path__", []))
-            for successor in (
-                () if name.startswith("__") or is_submodule else map(import_module, MOVED[module.__name__])
-            ):
-                for new in {name, *_RENAMED.get(name, "").split()} & vars(successor).keys():
-                    return vars(successor)[new]
-            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-
-        assert module.__spec__
-        if own := module.__spec__.loader_state:
-            module.__spec__.loader = module.__loader__ = own
-            own.exec_module(module)
-        vars(module)["__getattr__"] = moved
+        spec = module.__spec__
+        assert spec
+        file_loader = spec.loader_state
+        if file_loader:
+            spec.loader = module.__loader__ = file_loader
+            file_loader.exec_module(module)
+        else:
+            vars(module)["__all__"] = list(MOVED[spec.name])
+        vars(module)["__getattr__"] = partial(_moved_name, spec.name)
 
 
 sys.meta_path.insert(0, Moves())
