@@ -1,6 +1,7 @@
 """Released functions that have no successor of the same shape still work, called as their releases allowed."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -122,7 +123,7 @@ def test_paraphrases_are_imported_or_chosen_into_a_table(photo_project):
     assert all(text.startswith("Which") for text in read_table(imported)["paraphrase"])
 
     def paraphraser(candidates):
-        return {text: Paraphrase(offers["de"][0], "de", 0.9) for text, offers in candidates.items()}, {}
+        return {text: Paraphrase(offers["de"][0], "de", 0.9) for text, offers in candidates.items()}, Counter()
 
     first, second = old("augment.translations:training_texts")(corpus.questions, corpus.split)
     build = old("augment.paraphrases:build_paraphrases")
