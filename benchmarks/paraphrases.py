@@ -55,9 +55,9 @@ def real_questions(data: Path, work: Path, name: str) -> None:
     (work / "sample.toml").write_text(RECIPE)
     store = Store(work / "artifacts")
     augment(load_recipe(work / "sample.toml", name=name, overrides=SETTINGS[name]), store)
-    found = list(rows(store, store.dataset(name)))
-    changed = [row for row in found if row["route"] != "unchanged"]
-    print(name, {route: f"{n / len(found):.1%}" for route, n in Counter(row["route"] for row in found).items()})
+    listed = list(rows(store, store.dataset(name)))
+    changed = [row for row in listed if row["route"] != "unchanged"]
+    print(name, {route: f"{n / len(listed):.1%}" for route, n in Counter(row["route"] for row in listed).items()})
     print(f"mean similarity of the changed: {sum(row['similarity'] for row in changed) / len(changed):.3f}")
 
     sample = [(row["question"], row["paraphrase"]) for row in random.Random(0).sample(changed, 200)]
@@ -65,9 +65,10 @@ def real_questions(data: Path, work: Path, name: str) -> None:
         csv.writer(out, delimiter="\t").writerows([digest(pair), *pair] for pair in sample)
     labels = json.loads((HERE / "paraphrase_labels.json").read_text())["pairs"]
     judged = [labels[key] for key in map(digest, sample) if key in labels]
+    right, grammatical = (sum(fault not in faults for faults in judged) for fault in ("other answer", "ungrammatical"))
     print(
-        f"of {len(judged)} that are model-labelled, {sum('other answer' not in one for one in judged)} keep the answer "
-        f"and {sum('ungrammatical' not in one for one in judged)} are grammatical; unlabelled: {200 - len(judged)}"
+        f"of {len(judged)} that are model-labelled, {right} keep the answer and {grammatical} are grammatical; "
+        f"unlabelled: {200 - len(judged)}"
     )
 
 

@@ -57,7 +57,9 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
     for count in (QUESTIONS // 10, QUESTIONS):
         store = Store(work / str(count))
         dataset, page = _dataset(store, count), store.root / "report.html"
-        runs = [train(store, dataset, {"method": one}, store.root / one, remember=False)[0] for one in ("plain", "ddg")]
+        runs = [
+            train(store, dataset, {"method": name}, store.root / name, remember=False)[0] for name in ("plain", "ddg")
+        ]
         seconds, _ = timed(write_report, store, [dataset], runs, page)
         results.append(f"{seconds:.1f} s, {page.stat().st_size / 1e6:.1f} MB")
     yield Row(f"a report with two runs, {QUESTIONS:,} questions", f"{results[0]} for a tenth", results[1], "")

@@ -54,8 +54,8 @@ class Generate:
     def __call__(self, texts: Sequence[str]) -> list[Candidates]:
         beams = SETTINGS.beams
         back = {
-            one: chunks(self._translate(self._translate(texts, "en", one, 1), one, "en", beams), beams)
-            for one in PIVOTS
+            pivot: chunks(self._translate(self._translate(texts, "en", pivot, 1), pivot, "en", beams), beams)
+            for pivot in PIVOTS
         }
         return [{pivot: list(back[pivot][row]) for pivot in PIVOTS} for row in range(len(texts))]
 
@@ -75,14 +75,14 @@ def measure(data: Path, work: Path) -> Iterator[Row]:
     settings = ParaphraseSettings(device="cpu")
     files = {key: ModelFiles.latest(name) for key, name in settings.models.items()}
     choose, _ = Paraphrasing(settings, files).load()
-    chosen = [list(choose(dict(zip(part, found, strict=False)))[0].values()) for found in (theirs, ours)]
+    chosen = [list(choose(dict(zip(part, offers, strict=False)))[0].values()) for offers in (theirs, ours)]
     for label, routes in (("changed", (*PIVOTS, "synonym")), ("changed by translation", PIVOTS)):
-        shares = [100 * mean(one.route in routes for one in side) for side in chosen]
+        shares = [100 * mean(first.route in routes for first in side) for side in chosen]
         yield Row(
             f"… {label}, of {SLICE}", *(f"{share:.1f}%" for share in shares), f"{shares[1] - shares[0]:+.1f} points"
         )
-    means = [mean(one.similarity for one in side if one.route != "unchanged") for side in chosen]
-    yield Row("… mean similarity of the changed", *(f"{one:.3f}" for one in means), f"{means[1] - means[0]:+.3f}")
+    means = [mean(first.similarity for first in side if first.route != "unchanged") for side in chosen]
+    yield Row("… mean similarity of the changed", *(f"{value:.3f}" for value in means), f"{means[1] - means[0]:+.3f}")
     seconds, _ = timed(choose, dict(zip(texts, ours, strict=True)))
     yield Row(
         "paraphrases, against translations",

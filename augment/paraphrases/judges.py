@@ -53,7 +53,7 @@ class _PositionScores:
 
     def __init__(self, attention: Any, positions: Tensor) -> None:
         def by_head(projection: Any) -> Tensor:
-            return projection(positions).unflatten(1, (attention.num_attention_heads, -1))  # type: ignore[no-any-return]
+            return projection(positions).unflatten(1, (attention.num_attention_heads, -1))
 
         self._keys, self._queries = by_head(attention.key_proj), by_head(attention.query_proj)
 

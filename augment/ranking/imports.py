@@ -36,7 +36,8 @@ def _ranking(value: object) -> np.ndarray:
 def _ranking_rows(member: Member) -> Iterator[Row]:
     """Read a table, or a dictionary from question id to indices: in JSON, or pickled as DDG's authors did."""
     content: Any = None
-    if member.suffix == ".json" and (text := member.text()).lstrip().startswith("{"):
+    text = member.text() if member.suffix == ".json" else ""
+    if text.lstrip().startswith("{"):
         try:
             with limits.nesting(member):
                 content = msgspec.json.decode(text)

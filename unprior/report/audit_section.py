@@ -87,8 +87,8 @@ def _audits(store: Store, stages: Mapping[str, Record], comparisons: Sequence[Co
             name = names[run.resolve()] if len(runs.groups[label]) > 1 else label + suffix
             audits.append((whole[0] if whole else _from_predictions(store, benchmark, run)) | {"subject": name})
     for audit in saved:
-        name = names.get(Path(audit["subject"]).resolve())
-        audits.append(audit | {"subject": f"{name}, as audited"} if name else audit)
+        row = names.get(Path(audit["subject"]).resolve())
+        audits.append(audit | {"subject": f"{row}, as audited"} if row else audit)
     return audits
 
 

@@ -62,7 +62,7 @@ def _shown(saved: Predictions, index: int, vocabulary: list[str], task: str) -> 
 
 def gallery(corpus: Corpus, runs: Mapping[str, Path], task: str, frames: Frames) -> list[dict[str, Any]]:
     rows = drawn(corpus.rows("test"))
-    entries = [described(corpus.questions, row) | {"models": []} for row in rows]
+    entries: list[dict[str, Any]] = [described(corpus.questions, row) | {"models": []} for row in rows]
     for label, run in runs.items():
         saved, vocabulary = Predictions.load(Predictions.path(run, "test")), read_card(run).answers
         replies = saved.answers(vocabulary)

@@ -11,6 +11,7 @@ from unprior.store.runs import RunRecord
 from unprior.store.stage_names import FEATURES, QUESTIONS, SPLIT
 from unprior.store.store import Store
 from unprior.userio.files import digest
+from unprior.userio.settings import Table
 
 MOST_MODELS = 16
 """The verdicts, the distributions and the gallery show this many of a table's rows."""
@@ -45,7 +46,7 @@ def _spelt(key: str) -> str:
 
 def labelled(records: Mapping[Path, RunRecord]) -> dict[str, list[Path]]:
     """Group runs that differ only by seed, under their model, their method, and what tells them from their like."""
-    identities = {run: record.identity() | {"train.seed": None} for run, record in records.items()}
+    identities: dict[Path, Table] = {run: record.identity() | {"train.seed": None} for run, record in records.items()}
     groups: dict[str, dict[int, Path]] = defaultdict(dict)
     for run, identity in identities.items():
         kind = [identity["model"], identity["method"]]

@@ -55,7 +55,7 @@ def _gains(store: Store, groups: Groups) -> list[list[Any]] | None:
         table[0] += [f"gain on {split}", f"needs the image, on {split}"]
     for label, (against, comparison) in next(iter(by_split.values())).items():
         for kind in answer_types(comparison):
-            row = [label, words(against), words(kind)] if kind == ALL else ["", "", words(kind)]
+            row: list[Any] = [label, words(against), words(kind)] if kind == ALL else ["", "", words(kind)]
             for compared in by_split.values():
                 is_known = label in compared and kind in compared[label].comparison.gain
                 row += cells_of(compared[label].comparison, kind) if is_known else [None, None]
