@@ -1,22 +1,14 @@
 """Doing expensive work once for each distinct item: in shards that survive a crash, here or on a cluster."""
 
-import os
-import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-import msgspec
-import numpy as np
-
+from unprior.augment.shard_files import SUFFIX, Key, Results, as_stored, write_shard
 from unprior.augment.shards import Advance, Job, Runner, run_here
-from unprior.userio.files import digest, replacing
+from unprior.userio.files import digest
 from unprior.userio.progress import progress
-
-Key = str | int
-_SUFFIX = ".shard"
-_OFFSET = struct.Struct("<Q")
 
 
 class Work:
@@ -41,72 +33,7 @@ class Work:
         return weight >= self.shard_size
 
     def summary(self, value: Any) -> Any:
-        """Give a few facts about a large value, which `Results.summary` then has without reading the value."""
-
-
-def _encode_array(array: Any) -> Any:
-    if isinstance(array, np.generic):
-        return array.item()
-    if not isinstance(array, np.ndarray) or array.dtype.hasobject:
-        raise TypeError(f"a shard cannot hold {array!r:.100}")
-    return array.dtype.str, array.shape, memoryview(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
-
-
-def _decode_array(_: type, parts: Any) -> np.ndarray:
-    dtype, shape, content = parts
-    return np.frombuffer(content, dtype).reshape(shape)
-
-
-class _Entry(NamedTuple):
-    key: Key
-    start: int
-    length: int
-    summary: Any
-
-
-def _write_shard(path: Path, keys: Sequence[Key], values: Iterable[Any], work: Work) -> None:
-    """Write the values one by one, then an index of them, then where the index starts."""
-    encoder, index = msgspec.msgpack.Encoder(enc_hook=_encode_array), []
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        for key, value in zip(keys, values, strict=True):
-            index.append(_Entry(key, file.tell(), file.write(encoder.encode(value)), work.summary(value)))
-        end = _OFFSET.pack(file.tell())
-        file.write(encoder.encode(index) + end)
-
-
-def _read_index(path: Path) -> list[_Entry]:
-    with path.open("rb") as file:
-        file.seek(-_OFFSET.size, os.SEEK_END)
-        (start,) = _OFFSET.unpack(file.read())
-        file.seek(start)
-        return msgspec.msgpack.decode(file.read()[: -_OFFSET.size], type=list[_Entry])
-
-
-class Results(Mapping[Any, Any]):
-    """The values in a folder of shards. Each is read when it is asked for, so together they may exceed memory."""
-
-    def __init__(self, folder: Path, value_type: Any) -> None:
-        self._decoder = msgspec.msgpack.Decoder(value_type, dec_hook=_decode_array)
-        paths = sorted(folder.glob(f"[!.]*{_SUFFIX}"))
-        self._places = {entry.key: (path, entry) for path in paths for entry in _read_index(path)}
-
-    def __getitem__(self, key: Key) -> Any:
-        path, entry = self._places[key]
-        with path.open("rb") as file:
-            file.seek(entry.start)
-            return self._decoder.decode(file.read(entry.length))
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._places
-
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def summary(self, key: Key) -> Any:
-        return self._places[key][1].summary
+        """Give a few facts about a large value, which `Memo.summary` then has without reading the value."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +66,7 @@ class Memo(Mapping[Any, Any]):
     def summary(self, key: Key) -> Any:
         """Return `Work.summary` of a value, as plain lists, dicts and scalars."""
         if key in self._known:
-            return msgspec.msgpack.decode(msgspec.msgpack.encode(self._work.summary(self[key]), enc_hook=_encode_array))
+            return as_stored(self._work.summary(self[key]))
         return self._results.summary(key)
 
 
@@ -169,13 +96,13 @@ class _Sharded:
             left -= amount
             advance(amount)
 
-        _write_shard(shard.path, shard.keys, self.work.compute(loaded, shard.items, counted), self.work)
+        write_shard(shard.path, shard.keys, self.work.compute(loaded, shard.items, counted), self.work.summary)
         advance(left)
 
 
 def _jobs(pairs: Iterable[tuple[Key, Any]], work: Work, folder: Path) -> Iterator[Job]:
     def job() -> Job:
-        return Job(_Shard(folder / f"{digest(keys)}{_SUFFIX}", keys, items), weight)
+        return Job(_Shard(folder / f"{digest(keys)}{SUFFIX}", keys, items), weight)
 
     keys: list[Key] = []
     items: list[Any] = []

@@ -1,4 +1,4 @@
-"""Work that comes in shards, each of which leaves its result in a file, so that any process can do any of them."""
+"""Running shards here, in threads or on a worker. Each leaves its result in a file, so any process can do any."""
 
 import pickle
 import sys
@@ -16,12 +16,12 @@ Advance = Callable[[int], None]
 
 class Job(NamedTuple):
     shard: Any
-    """What `Work.run` needs to know of it. Paths are absolute."""
+    """What `ShardWork.run` needs to know of it. Paths are absolute."""
     weight: int
     """Its share of the progress bar."""
 
 
-class Work(Protocol):
+class ShardWork(Protocol):
     """A small description of a stage's work, which can be sent to another machine."""
 
     def load(self) -> Any:
@@ -30,10 +30,10 @@ class Work(Protocol):
     def run(self, loaded: Any, shard: Any, advance: Advance) -> None: ...
 
 
-Runner = Callable[[Work, Iterable[Job], Advance], None]
+Runner = Callable[[ShardWork, Iterable[Job], Advance], None]
 
 
-def run_here(work: Work, jobs: Iterable[Job], advance: Advance) -> None:
+def run_here(work: ShardWork, jobs: Iterable[Job], advance: Advance) -> None:
     load = cache(work.load)
     for job in jobs:
         work.run(load(), job.shard, advance)
@@ -42,7 +42,7 @@ def run_here(work: Work, jobs: Iterable[Job], advance: Advance) -> None:
 def in_threads(count: int) -> Runner:
     """Make a runner for work that releases the interpreter's lock. It reads only a few jobs ahead of its threads."""
 
-    def run(work: Work, jobs: Iterable[Job], advance: Advance) -> None:
+    def run(work: ShardWork, jobs: Iterable[Job], advance: Advance) -> None:
         load = cache(work.load)
         running: deque[Future[None]] = deque()
         with ThreadPoolExecutor(count) as pool:

@@ -40,52 +40,55 @@ SMALL = "vectors.glove=none translations.models=t5 teacher.hidden=32 teacher.epo
 
 
 def real_questions(data: Path, most_texts: int) -> list[tuple[str, dict[str, Any]]]:
-    """Each text with its annotation."""
+    """List each text with its annotation."""
     asked, answered = (
         json.loads(gzip.decompress(next((data / "vqa2").glob(f"*train2014_{kind}.json.gz")).read_bytes()))[kind]
         for kind in ("questions", "annotations")
     )
-    text = {one["question_id"]: one["question"] for one in asked}
+    text = {record["question_id"]: record["question"] for record in asked}
     kept = set(list(dict.fromkeys(text.values()))[:most_texts])
-    return [(text[one["question_id"]], one) for one in answered if text[one["question_id"]] in kept]
+    return [(text[record["question_id"]], record) for record in answered if text[record["question_id"]] in kept]
 
 
 def _write_zip(path: Path, name: str, key: str, records: Iterable[dict[str, Any]]) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive, archive.open(name, "w") as file:
         file.write(b'{"data_type": "mscoco", "%s": [' % key.encode())
         for number, record in enumerate(records):
-            file.write(b"," * bool(number) + msgspec.json.encode(record))
+            if number:
+                file.write(b",")
+            file.write(msgspec.json.encode(record))
         file.write(b"]}")
 
 
 def write_files(real: list[tuple[str, dict[str, Any]]], served: Path, data: Path, scale: float) -> str:
-    """Returns `split.expect` for the list of ids that it drew."""
+    """Write the files, and return `split.expect` for the list of ids that it drew."""
     random, types, images = np.random.default_rng(0), {}, 0
     served.mkdir(parents=True, exist_ok=True)
     for part, (name, questions, photos) in SETS.items():
         count, shown = round(scale * questions), round(scale * photos)
-        ids = [((image := images + 1 + row % shown) * 1000 + row // shown, image) for row in range(count)]
-        rows = [
-            ({"question_id": one, "image_id": image}, *real[row % len(real)]) for row, (one, image) in enumerate(ids)
-        ]
-        asked = (own | {"question": text} for own, text, _ in rows)
+        rows = []
+        for row in range(count):
+            image = images + 1 + row % shown
+            rows.append(({"question_id": image * 1000 + row // shown, "image_id": image}, *real[row % len(real)]))
+        asked = (ids | {"question": text} for ids, text, _ in rows)
         _write_zip(
             served / f"v2_Questions_{part}_mscoco.zip", f"v2_OpenEnded_mscoco_{name}_questions.json", "questions", asked
         )
-        answered = (annotation | own for own, _, annotation in rows)
+        answered = (annotation | ids for ids, _, annotation in rows)
         _write_zip(
             served / f"v2_Annotations_{part}_mscoco.zip", f"v2_mscoco_{name}_annotations.json", "annotations", answered
         )
-        types |= {str(own["question_id"]): annotation["answer_type"] for own, _, annotation in rows}
+        types |= {str(ids["question_id"]): annotation["answer_type"] for ids, _, annotation in rows}
         images += shown
     test = random.permutation(list(types))[: round(scale * TEST)].tolist()
-    (served / "qid2type_cpv2.json").write_bytes(listed := json.dumps({one: types[one] for one in test}).encode())
+    listed = json.dumps({key: types[key] for key in test}).encode()
+    (served / "qid2type_cpv2.json").write_bytes(listed)
 
     (data / "trainval_36").mkdir(parents=True, exist_ok=True)
     boxes = base64.b64encode(np.tile(np.float32([10, 10, 200, 200]), REGIONS)).decode()
-    for part, own in enumerate(np.array_split(np.arange(1, images + 1), 2)):
+    for part, ids in enumerate(np.array_split(np.arange(1, images + 1), 2)):
         with (data / "trainval_36" / f"trainval_resnet101_faster_rcnn_genome_36.tsv.{part}").open("w") as file:
-            for image in own:
+            for image in ids:
                 features = base64.b64encode(random.random(REGIONS * WIDTH, dtype=np.float32)).decode()
                 file.write(f"{image}\t640\t480\t{REGIONS}\t{boxes}\t{features}\n")
     blob = hashlib.sha1(b"blob %d\0" % len(listed) + listed).hexdigest()
@@ -106,7 +109,7 @@ def serving(folder: Path) -> Iterator[str]:
 
 
 def make(work: Path, environment: dict[str, str], *arguments: str) -> tuple[str, float, float]:
-    """What a make target printed, its seconds, and the peak memory of its largest process, in GB."""
+    """Run a make target. Return what it printed, its seconds, and the peak memory of its largest process in GB."""
     ready = [f"--old-file={sys.prefix}/{stamp}" for stamp in (".train", ".pipeline")]  # this environment serves
     command = ["make", "--silent", "-f", str(ROOT / "Makefile"), f"VENV={sys.prefix}", *ready, *arguments]
     start = time.perf_counter()

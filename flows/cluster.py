@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from unprior.augment.shards import Advance, Job, Work, run_on_worker
+from unprior.augment.shards import Advance, Job, ShardWork, run_on_worker
 from unprior.train.plugins import searched
 from unprior.userio.errors import UserError
 from unprior.userio.progress import say
@@ -46,7 +46,7 @@ class Cluster:
         finally:
             self._client.cancel(futures)
 
-    def run(self, work: Work, jobs: Iterable[Job], advance: Advance) -> None:
+    def run(self, work: ShardWork, jobs: Iterable[Job], advance: Advance) -> None:
         token, packed = uuid.uuid4().hex, pickle.dumps(work)
         for weight in self.map(run_on_worker, [(token, packed, searched, job) for job in jobs]):
             advance(weight)

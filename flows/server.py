@@ -133,7 +133,8 @@ def prefect_api(cache: Path | None = None) -> Iterator[None]:
 
         stack.enter_context(settings.temporary_settings({getattr(settings, name): changes[name] for name in changes}))
         with get_client(sync_client=True) as client:
-            if fault := client.api_healthcheck():
+            fault = client.api_healthcheck()
+            if fault:
                 raise UserError(
                     f"No Prefect server answers at {url} ({fault}). "
                     "Start it, or unset PREFECT_API_URL, also in your profile."

@@ -25,7 +25,7 @@ def too_large(where: object, what: str, limit: int) -> UserError:
 
 
 def too_deep(where: object) -> UserError:
-    """The JSON and TOML parsers stop at Python's recursion limit."""
+    """Make the error for when the JSON and TOML parsers stop at Python's recursion limit."""
     return UserError(f"{where}: the nesting is over the limit of several hundred levels.")
 
 

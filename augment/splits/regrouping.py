@@ -14,7 +14,7 @@ _MOST_PASSES = 30
 
 
 def choose_test_groups(sizes: Mapping[Group, int], share: float, seed: int) -> set[Group]:
-    """The groups that go to test.
+    """Choose the groups that go to test.
 
     Each condition with two or more answers is on both sides. Beyond that, groups move one at a time while that brings
     test nearer to holding `share` of all questions, of each answer's and, less strictly, of each condition's. Each

@@ -131,9 +131,8 @@ def test_tallyqa_cp_on_real_questions_whatever_their_order(tallyqa, tmp_path):
     assert assign(again, CountSplitSettings(scheme="tallyqa-cp")).tolist() == split.tolist()
 
 
-def test_a_recipe_without_features_builds_the_split_alone_and_q_only_fails_on_it(
-    tallyqa, unprior, empty_folder, prefect_url
-):
+@pytest.mark.slow
+def test_a_recipe_without_features_builds_the_split_alone_and_q_only_fails_on_it(tallyqa, unprior, empty_folder):
     (empty_folder / "cp.toml").write_text(
         f'extends = "count"\nsplit = {{ scheme = "tallyqa-cp", draw = "ranked" }}\n'
         f'[questions]\ntrain = ["{tallyqa}"]\n'

@@ -88,7 +88,7 @@ def test_ls_lists_datasets_and_artifacts_and_the_store_can_move(project, unprior
         ("train tiny --seed x", "--seed"),
         ("train tiny --set split.seed=1", "only --set train"),
         ("train tiny --store nowhere", "has no dataset"),
-        ("eval", "make train"),
+        ("eval", "unprior train"),
         ("eval nowhere", "is not a run"),
         ("augment vqacp", "Did you mean 'vqacp2'"),
         ("augment vqa", "names no questions"),
@@ -143,7 +143,7 @@ def test_a_key_of_thousands_of_parts_or_a_model_too_large_for_memory_gets_a_mess
     [
         ("positive_epochs=4", "ddg never sees a negative"),
         ("warmup_epochs=2", "does nothing by itself"),
-        ("lr=1e-9", "below the prior"),
+        ("lr=1e-9", "below what takes no training: prior"),
     ],
 )
 def test_a_training_says_what_would_otherwise_pass_unseen(project, unprior, setting, said):

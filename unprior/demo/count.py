@@ -17,7 +17,7 @@ _WORDINGS = ("How many {} are there?", "How many {} can you see?", "How many {} 
 
 
 def _things(random: np.random.Generator) -> list[Thing]:
-    """Each scene favours some shapes and colours, so that large counts occur."""
+    """Draw a scene's things. It favours some shapes and colours, so that large counts occur."""
     boxes = draw_boxes(random)[: random.integers(3, MOST_THINGS + 1)]
     shapes, colours = (
         random.choice(names, len(boxes), p=random.dirichlet([0.7] * len(names))).tolist()
@@ -27,7 +27,7 @@ def _things(random: np.random.Generator) -> list[Thing]:
 
 
 def _detections(things: Sequence[Thing], random: np.random.Generator) -> list[Box]:
-    """A box on each object, a looser second one on some, and one that straddles its neighbours' cells."""
+    """Put a box on each object, a looser second one on some, and one that straddles its neighbours' cells."""
     tight = np.array([thing.box for thing in things])
     twice = tight[random.permutation(len(tight))[: random.integers(MOST_DUPLICATES + 1)]]
     looser = twice + random.integers(3, 9, twice.shape) * [-1, -1, 1, 1]
@@ -37,7 +37,7 @@ def _detections(things: Sequence[Thing], random: np.random.Generator) -> list[Bo
 
 
 def _questions(things: Sequence[Thing], random: np.random.Generator) -> Iterator[tuple[str, int, bool]]:
-    """What is counted, how many there are, and whether the question is simple: about a shape alone."""
+    """Yield what is counted, how many there are, and whether the question is simple: about a shape alone."""
     for asks_shape, asks_colour in ((True, False), (False, True), (True, True)):
         like = things[int(random.integers(len(things)))]
         if random.random() < 0.25:

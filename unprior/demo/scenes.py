@@ -48,7 +48,7 @@ class Thing(NamedTuple):
 
 
 def draw_boxes(random: np.random.Generator) -> list[Box]:
-    """A box in every cell, in random order."""
+    """Draw a box in every cell, in random order."""
     cell, boxes = SIDE // CELLS, []
     for index in random.permutation(CELLS**2).tolist():
         size = int(random.integers(cell * 2 // 3, cell - 2))
@@ -66,7 +66,7 @@ def paint(things: Sequence[Thing]) -> Image.Image:
 
 
 def describe(image: Image.Image, box: Box, noise: float, random: np.random.Generator) -> np.ndarray:
-    """A coarse silhouette, and each colour's share of it, under noise: like a real detector's, unsure evidence."""
+    """Describe a box by a coarse silhouette and each colour's share of it, under noise, as a detector is unsure."""
     crop = np.asarray(image.crop(box).resize((_SILHOUETTE * 3,) * 2, Image.Resampling.NEAREST))
     painted = (crop[:, :, None] == np.array(list(COLOURS.values()))).all(axis=-1)
     silhouette = painted.any(axis=-1).reshape(_SILHOUETTE, 3, _SILHOUETTE, 3).mean(axis=(1, 3))
@@ -75,7 +75,7 @@ def describe(image: Image.Image, box: Box, noise: float, random: np.random.Gener
 
 
 def feature_line(name: str, image: Image.Image, boxes: Sequence[Box], noise: float, random: np.random.Generator) -> str:
-    """The image's line of a bottom-up TSV."""
+    """Write the image's line of a bottom-up TSV."""
     features = [describe(image, box, noise, random) for box in boxes]
     arrays = (base64.b64encode(np.array(values, dtype="<f4").tobytes()).decode() for values in (boxes, features))
     return "\t".join([name, str(SIDE), str(SIDE), str(len(boxes)), *arrays]) + "\n"

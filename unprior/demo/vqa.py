@@ -34,7 +34,7 @@ _SYNONYMS = (
 
 
 def _facts(things: Sequence[Thing], side: str) -> Iterator[tuple[str, dict[str, str], str, float]]:
-    """Every question that the scene can answer: its kind, its words, its answer, and how likely it is to be asked."""
+    """Yield each question that the scene answers: its kind, its words, its answer, and how likely it is asked."""
     shapes, colours, shift = list(SHAPES), list(COLOURS), int(side == "test")
 
     def weight(is_usual: bool, chance_of_usual: float) -> float:
