@@ -1,6 +1,5 @@
 """The guard's two models: one judges meaning, and one fluency."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
@@ -18,6 +17,8 @@ Pair = tuple[str, str]
 T = TypeVar("T")
 _WORD = re.compile(r"\w+")
 _LONGEST = 256
+_FARTHEST = 48
+"""Tokens that are farther apart count as this far."""
 
 
 class _Judge:
@@ -25,7 +26,7 @@ class _Judge:
         from transformers import AutoTokenizer
 
         self._device = choose_device(device)
-        self._batch = BatchSize(32 if self._device.type == "cpu" else 1024)
+        self._batch = BatchSize(64 if self._device.type == "cpu" else 1024)
         with loading(model) as folder:
             self._tokenizer = AutoTokenizer.from_pretrained(folder)
             self._model = load_weights(kind, folder, dtype=choose_dtype("auto", self._device))
@@ -44,31 +45,13 @@ class _Judge:
         return torch.tensor(values, device=self._device)
 
 
-class _PositionScores:
-    """DeBERTa's scores of content against relative position, for one layer.
-
-    The library projects all 512 positions anew for each batch, and scores every token against them all, which is most
-    of its work on two short questions. This projects them once, and scores only the distances that occur.
-    """
-
-    def __init__(self, attention: Any, positions: Tensor) -> None:
-        def by_head(projection: Any) -> Tensor:
-            return projection(positions).unflatten(1, (attention.num_attention_heads, -1))
-
-        self._keys, self._queries = by_head(attention.key_proj), by_head(attention.query_proj)
-
-    def __call__(self, queries: Tensor, keys: Tensor, distances: Tensor, _: Tensor, scale: int) -> Tensor:
-        """queries, keys: (batch × heads, tokens, width); distances: (1, tokens, tokens)."""
-        positions, heads, width = self._keys.shape
-        rows = (distances[0] + positions // 2).clamp(0, positions - 1)
-        scores = torch.einsum("bhid,ijhd->bhij", queries.unflatten(0, (-1, heads)), self._keys[rows])
-        scores = scores + torch.einsum("bhjd,ijhd->bhij", keys.unflatten(0, (-1, heads)), self._queries[rows])
-        return scores.flatten(0, 1) / math.sqrt(width * scale)
-
-
-def _is_deberta_3(config: Any) -> bool:
-    shares_keys = config.model_type == "deberta-v2" and getattr(config, "share_att_key", False)
-    return bool(shares_keys and config.relative_attention and set(config.pos_att_type) == {"c2p", "p2c"})
+def _shorten(encoder: Any) -> None:
+    """Cut DeBERTa's 512 relative positions, whose scores are most of its work on two short questions."""
+    table = encoder.rel_embeddings.weight
+    middle, span = len(table) // 2, min(_FARTHEST, len(table) // 2)
+    encoder.rel_embeddings = torch.nn.Embedding.from_pretrained(table[middle - span : middle + span])
+    for layer in encoder.layer:
+        layer.attention.self.pos_ebd_size = span
 
 
 class Entailment(_Judge):
@@ -81,10 +64,8 @@ class Entailment(_Judge):
             if "entailment" not in labels:
                 raise ValueError('none of its labels is "entailment"')
         self._label = labels["entailment"]
-        if _is_deberta_3(self._model.config):
-            encoder = self._model.deberta.encoder
-            for attention in (layer.attention.self for layer in encoder.layer):
-                attention.disentangled_attention_bias = _PositionScores(attention, encoder.get_rel_embedding())
+        if self._model.config.model_type == "deberta-v2" and self._model.config.relative_attention:
+            _shorten(self._model.deberta.encoder)
 
     def _score(self, batch: list[dict[str, list[int]]]) -> Tensor:
         logits: Tensor = self._model(**{name: self._tensor([row[name] for row in batch]) for name in batch[0]}).logits
