@@ -173,6 +173,19 @@ def test_trainings_run_in_turn_and_the_plain_one_is_the_baseline(photo_project):
 
 
 @pytest.mark.slow
+def test_a_sweeps_trial_trains_and_its_trials_make_a_table(photo_project):
+    Path("two.toml").write_text('seeds = [0]\nrows = [{ method = "plain", epochs = 1 }]\n')
+    sweep = old("flows.sweep:load_sweep")("two.toml")
+    (trial,) = old("flows.sweeping:run_sweep")(sweep, Store())
+    _, *rows = old("flows.trials:sweep_table")(sweep, [trial], trial.dataset, Store())
+    assert trial.row in [row[0] for row in rows]
+    trial.run, here = "again", Path.cwd()
+    outcome = old("flows.sweeping:attempt")(7, old("flows.sweeping:train_trial"), trial, Store().root, here, here)
+    assert outcome == (7, None)
+    assert old("store.runs:read_metrics")(Path("again"))["test"] == trial.metrics["test"]
+
+
+@pytest.mark.slow
 def test_a_sweeps_calls_run_as_tasks_of_a_flow(users_prefect):
     from prefect.runtime import flow_run, task_run
 

@@ -28,6 +28,11 @@ REACHED_FROM_THE_MANUAL = {
     "augment.paraphrases.choice:Paraphrase",
 }
 """A program never imports these, but is handed them or inherits from them."""
+GONE_CONSTANTS = {
+    *("DRAWS", "FOREIGN_WORDS", "GALLERY", "HOW_MANY", "LASTING", "QUESTIONS_IN_A_SHARD", "ROUTES", "SHARD_SIZE"),
+    *("COLOURS", "SHAPES", "YES_NO", "Ask", "Offers", "T", "Terms", "Trainings"),
+}
+"""Constants and aliases of types that some module has lost, with the code that used them."""
 
 
 @pytest.fixture(params=sorted(LISTS.glob("*.txt")), ids=lambda path: path.stem)
@@ -102,6 +107,22 @@ def test_every_released_function_and_class_imports_from_where_it_was(released):
     assert [name for name in released("class") if not inspect.isclass(today(name))] == []
 
 
+def test_every_released_constant_that_still_exists_imports_from_where_it_was(released):
+    places = [name.split(":") for name in released("constant")]
+    lacking = [(module, name) for module, name in places if not hasattr(import_module(f"unprior.{module}"), name)]
+    assert [(module, name) for module, name in lacking if name not in GONE_CONSTANTS] == []
+
+
+def test_an_adapter_takes_every_parameter_of_what_it_stands_for(released):
+    refusals = {
+        name: refusal(today(name), parameters)
+        for name, parameters in released("function", "class").items()
+        if today(name).__module__.startswith("unprior.released.")
+    }
+    assert refusals
+    assert {name: why for name, why in refusals.items() if why} == {}
+
+
 def test_every_name_that_the_package_exported_is_the_same_as_in_its_old_module(released):
     for name, places in released("export").items():
         assert name in unprior.__all__
@@ -154,9 +175,11 @@ def test_every_line_of_the_table_gives_its_successor():
 def test_an_old_module_serves_every_form_of_import_and_invents_nothing():
     names = {}
     exec("from unprior.store.errors import *\nfrom unprior import asking\nimport unprior.api", names)
+    exec("from unprior.api import *", names)
     assert names["UserError"] is unprior.UserError
     assert names["asking"].load_run is unprior.load_run
     assert names["unprior"].api.open_dataset is unprior.open_dataset
+    assert names["ddg_loss"] is unprior.ddg_loss
     assert not hasattr(names["asking"], "nothing_of_the_kind")
     with pytest.raises(ModuleNotFoundError):
         import_module("unprior.asking.nothing_of_the_kind")

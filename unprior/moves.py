@@ -27,11 +27,14 @@ _TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 MOVED = {f"unprior.{module}": _places(successors) for module, successors in _TABLE.items()}
 
 
-def _moved_name(module: str, name: str) -> Any:
+def _moved_name(module: ModuleType, name: str) -> Any:
     """Import a name from where it is today. This is a released module's `__getattr__`."""
-    if name not in MOVED[module]:
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    new_module, new_name = MOVED[module][name]
+    places = MOVED[module.__name__]
+    if name == "__all__":
+        return [*(present for present in vars(module) if not present.startswith("_")), *places]
+    if name not in places:
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+    new_module, new_name = places[name]
     return getattr(import_module(new_module), new_name)
 
 
@@ -57,9 +60,7 @@ class Moves:
         if file_loader:
             spec.loader = module.__loader__ = file_loader
             file_loader.exec_module(module)
-        else:
-            vars(module)["__all__"] = list(MOVED[spec.name])
-        vars(module)["__getattr__"] = partial(_moved_name, spec.name)
+        vars(module)["__getattr__"] = partial(_moved_name, module)
 
 
 sys.meta_path.insert(0, Moves())

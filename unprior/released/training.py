@@ -1,11 +1,11 @@
 """Trainings and sweeps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from unprior.flows.sweep import Sweep
-from unprior.flows.trials import Trial, _Training, sweep_tables
+from unprior.flows.trials import Trial, _Training, attempt, sweep_tables
 from unprior.store.datasets import Dataset
 from unprior.store.store import Store
 from unprior.train.collate import Tensors, columns_of
@@ -19,6 +19,11 @@ def train_trial(trial: Trial, dataset: Dataset, store: Path, here: Path, folder:
 def train_trial_by_name(trial: Trial, store: Path, here: Path, folder: Path) -> None:
     """Train on the dataset that the trial names."""
     train_trial(trial, Store(store).dataset(trial.ref), store, here, folder)
+
+
+def numbered_attempt(number: int, function: Callable[..., None], *arguments: Any) -> tuple[int, str | None]:
+    """Return `number`, and why the call failed, if it did."""
+    return number, attempt(function, *arguments)
 
 
 def sweep_table(sweep: Sweep, trials: Sequence[Trial], dataset: str, store: Store) -> list[list[str]]:
