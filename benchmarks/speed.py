@@ -13,6 +13,7 @@ from unprior.userio.progress import silenced
 BENCHMARKS = {
     "translation": "speed_translation:measure",
     "encoders": "speed_encoders:measure",
+    "words": "speed_words:measure",
     "rebuild": "speed_rebuild:measure",
     "precision": "speed_steps:measure_precision",
     "ddg": "speed_steps:measure_ddg",
@@ -25,7 +26,14 @@ BENCHMARKS = {
     "epochs": "speed_epochs:measure",
     "report": "speed_report:measure",
 }
-NEEDS = {"translation": "vqa2", "audit": "vqa2", "encoders": "photos", "audit-files": "photos", "epochs": "large"}
+NEEDS = {
+    "words": "vqa2",
+    "translation": "vqa2",
+    "audit": "vqa2",
+    "encoders": "photos",
+    "audit-files": "photos",
+    "epochs": "large",
+}
 
 
 def main() -> None:

@@ -74,6 +74,17 @@ def test_every_format_holds_the_same_four_samples_of_each_question(project, unpr
     assert json.loads(Path("other/train_generated.json").read_text())["samples"] != samples
 
 
+def test_a_second_export_under_the_same_name_does_not_load_as_the_first(project, unprior):
+    import datasets
+
+    drawn = []
+    for seed in (0, 1):
+        Path(str(seed)).mkdir()
+        unprior.json("export", "tiny", f"{seed}/out", "--format", "datasets", "--negatives", "--seed", seed)
+        drawn.append(list(datasets.load_dataset(f"{seed}/out", cache_dir="cache")["train"]["negative_question_id"]))
+    assert drawn[0] != drawn[1]
+
+
 @pytest.mark.parametrize("kind", ["vqa", "hdf5", "datasets"])
 def test_counts_and_a_test_split_without_answers_export(count_project, unprior, kind):
     write_csv("test.csv", [(199, "How many café tables?")], ("image", "question"))

@@ -54,7 +54,7 @@ def test_the_trainers_requirements_are_among_the_packages(root):
     assert set(project["dependency-groups"]["train"]) < set(project["project"]["dependencies"])
 
 
-def test_the_demo_runs_when_installed_from_a_wheel_and_from_a_git_url(wheel, repository, tmp_path, prefect_url):
+def test_the_demo_runs_when_installed_from_a_wheel_and_from_a_git_url(wheel, repository, tmp_path):
     """Only UpDn is trained, with and without DDG: that gap is the demo's claim."""
     script = (
         "from unprior import cli; from unprior.demo.run import DEMOS; import sys; own = DEMOS['vqa'];"

@@ -11,7 +11,7 @@ from unprior.export.tables import SplitTable
 from unprior.output.tabulating import markdown_text
 from unprior.store.corpus import Corpus
 from unprior.store.datasets import Dataset
-from unprior.userio.files import as_json
+from unprior.userio.files import as_json, checksum, digest
 
 HUB_NAMES = {"train": "train", "val": "validation", "test": "test"}
 _CREDIT = (
@@ -35,14 +35,26 @@ def _statistics(splits: Mapping[str, SplitTable]) -> list[str]:
     return lines
 
 
-def card(dataset: Dataset, splits: Mapping[str, SplitTable], has_photos: bool = False, usage: str = "") -> str:
-    """Write the README by which the hub knows the splits, and a reader the sources."""
+def card(
+    dataset: Dataset,
+    splits: Mapping[str, SplitTable],
+    has_photos: bool = False,
+    usage: str = "",
+    out: Path | None = None,
+) -> str:
+    """Write the README by which the hub knows the splits, and a reader the sources. `out` holds the Parquet files.
+
+    `datasets` keys its cache by the folder's name and this card's header, and not by the files. Without their checksum
+    there, a second export into a folder of the same name would load as the first.
+    """
+    content = digest([checksum(path) for path in sorted(out.glob("data/*.parquet"))]) if out else digest(dataset)
     lines = [
         "---",
         "task_categories:",
         "- visual-question-answering",
         "configs:",
         "- config_name: default",
+        f"  description: content {content}",
         "  data_files:",
     ]
     lines += [f"  - split: {HUB_NAMES[split]}\n    path: data/{HUB_NAMES[split]}.parquet" for split in splits]
@@ -71,4 +83,4 @@ def write(out: Path, dataset: Dataset, corpus: Corpus, splits: Mapping[str, Spli
     for split, table in tables.items():
         filled = pyarrow.concat_tables([empty, table], promote_options="default")
         pyarrow.parquet.write_table(filled, out / "data" / f"{HUB_NAMES[split]}.parquet")
-    (out / "README.md").write_text(card(dataset, splits), "utf-8")
+    (out / "README.md").write_text(card(dataset, splits, out=out), "utf-8")

@@ -79,7 +79,7 @@ def write_conversations(
     if not counts:
         raise UserError("There is nothing to write: no question has an answer, or none has a wrong guess to reject.")
     written = {split: splits[split] for split in counts}
-    (out / "README.md").write_text(card(source.dataset, written, has_photos=True, usage=_USAGE), "utf-8")
+    (out / "README.md").write_text(card(source.dataset, written, has_photos=True, usage=_USAGE, out=out), "utf-8")
     say("Train with max_length=None: TRL's default of 1,024 tokens can cut off the answer.")
     return counts
 
