@@ -99,4 +99,4 @@ class Named:
             path = self.model(key, text).folder() if models and kind == "model" else self._path(kind, text)
             return str(path.absolute()) if path else text
 
-        return mapped(settings, locate, self._stage)  # type: ignore[no-any-return]
+        return mapped(settings, locate, self._stage)

@@ -21,7 +21,7 @@ def _encode_array(array: Any) -> Any:
         return array.item()
     if not isinstance(array, np.ndarray) or array.dtype.hasobject:
         raise TypeError(f"a shard cannot hold {array!r:.100}")
-    return array.dtype.str, array.shape, memoryview(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    return array.dtype.str, array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def _decode_array(_: type, parts: Any) -> np.ndarray:

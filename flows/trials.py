@@ -128,7 +128,8 @@ def _plan(sweep: Sweep, datasets: Mapping[str, Dataset], store: Store) -> tuple[
 
 def run_sweep(sweep: Sweep, store: Store, dask: str | None = None) -> list[Trial]:
     """Train the runs that are not finished. They go to their usual folders, which `train` and other sweeps share."""
-    datasets = {dataset.ref: dataset for dataset in map(store.dataset, sweep.datasets or [None])}
+    named = list(map(store.dataset, sweep.datasets)) or [store.dataset()]
+    datasets = {dataset.ref: dataset for dataset in named}
     others = list(map(store.dataset, sweep.evaluate))
     with store.in_use():
         trials, records = _plan(sweep, datasets, store)
