@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from worlds import build_vlm
 
@@ -14,9 +15,11 @@ from unprior import UserError, audit
 from unprior.augment.hub import ModelFiles
 from unprior.augment.paraphrases.choice import Paraphrase
 from unprior.eval.scoring import scorer_for
+from unprior.report.frames import Photos
+from unprior.store.columns import KINDS, Column
 from unprior.store.images import image_id
 from unprior.store.store import Store
-from unprior.store.tables import read_table
+from unprior.store.tables import read_table, texts
 from unprior.userio.archives import Member
 
 ROWS = [
@@ -103,8 +106,8 @@ def test_scores_are_compared_with_intervals_around_their_true_differences():
 
 
 def test_texts_and_words_are_encoded_with_any_function(photo_project):
-    def encode(texts):
-        return np.array([[len(text), text.count("a")] for text in texts], dtype=np.float32)
+    def encode(batch):
+        return np.array([[len(text), text.count("a")] for text in batch], dtype=np.float32)
 
     questions = corpus_of("colours").questions
     old("augment.sentences:build_sentences")(questions, encode, *folders("sentences", "shards"))
@@ -151,6 +154,20 @@ def test_an_audit_step_by_step_gives_the_figures_of_the_command(photo_project):
     assert stepwise["accuracy"] == 100
     for measure in ("blind", "swapped", "follows", "consistency", "verdict"):
         assert stepwise[measure] == whole[measure]
+
+    store = Store()
+    stages = store.dataset("colours").stages
+    frames = Photos(store, [Path("photos")]).frames(stages)
+    (section,) = old("report.audit_section:audit_sections")(store, [("colours", stages), ("again", stages)], frames)
+    assert (section["name"], section["audits"][0]["verdict"]) == ("colours", whole["verdict"])
+
+
+def test_the_arrays_of_a_column_of_text_become_texts():
+    column = Column(KINDS["text"], texts(["red car"]))
+    arrays = old("train.examples:column_arrays")({"mine.text": column}, ["<pad>", "<unk>", "car", "red"])
+    tensors = {key: array if array.dtype == object else torch.from_numpy(array) for key, array in arrays.items()}
+    (batch,) = old("train.examples:batched")(tensors, ["mine.text"]).values()
+    assert (batch.text, batch.tokens[0, :2].tolist()) == (["red car"], [3, 2])
 
 
 @pytest.mark.slow
