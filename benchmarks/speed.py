@@ -27,7 +27,7 @@ BENCHMARKS = {
     "report": "speed_report:measure",
 }
 NEEDS = {
-    "words": "vqa2",
+    "words": "photos",
     "translation": "vqa2",
     "audit": "vqa2",
     "encoders": "photos",

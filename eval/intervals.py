@@ -66,8 +66,8 @@ def _margin(variances: Sequence[Variance]) -> float:
     if total < 1e-18:
         return 0.0
     inverse_freedom = sum((variance / total) ** 2 / freedom for variance, freedom in variances)
-    known = sorted((1 / freedom, quantile) for freedom, quantile in _STUDENT.items())
-    return float(np.interp(inverse_freedom, *zip(*known, strict=True))) * sqrt(total)
+    known = np.array(sorted((1 / freedom, quantile) for freedom, quantile in _STUDENT.items()))
+    return float(np.interp(inverse_freedom, known[:, 0], known[:, 1])) * sqrt(total)
 
 
 def _end(totals: np.ndarray, sizes: np.ndarray, extreme: float, seeds: Sequence[Variance]) -> tuple[float, float]:

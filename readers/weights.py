@@ -27,7 +27,7 @@ def _weight(value: object) -> float:
 def read_weights(path: Path, questions: Questions, encoding: str = "utf-8") -> np.ndarray:
     """Each question's weight, from a table of `question_id` and `weight`."""
     columns = ColumnFinder.all_of({"question_id": (*FIELDS["question_id"], "index", "id"), "weight": ("weight",)})
-    weights = {}
+    weights: dict[int, float] = {}
     for member in tables_in(path, encoding=encoding):
         weights |= by_id(member, read_rows(member, columns), "weight", _weight)
     numbers = questions.question_id.tolist()

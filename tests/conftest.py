@@ -107,11 +107,6 @@ def users_prefect(prefect_server, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def prefect_url():
-    """Nothing: a test needs no server in order to build."""
-
-
-@pytest.fixture(scope="session")
 def built_project(tmp_path_factory, marian, kept):
     """The two stages that load pretrained models are taken from an earlier session, if the store finds them valid."""
     folder = tmp_path_factory.mktemp("project")

@@ -121,7 +121,7 @@ def import_features(
         total=sum(layout.weight() for layout, _ in layouts),
     )
 
-    def read(number: int) -> Regions:
+    def read(number: str | int) -> Regions:
         regions: Regions = decoded[number].regions
         return regions
 

@@ -97,7 +97,7 @@ class Tally(Model, Pretrained):
         self.meaning, self.answer = nn.Linear(2 * hidden, hidden), nn.Linear(sizes.word_width, hidden, bias=False)
         self.classifier = nn.Linear(hidden, sizes.answers)
         with torch.no_grad():  # binary cross-entropy, which most methods use, wants the logits to start as log odds
-            self.classifier.bias -= math.log(sizes.answers)
+            self.classifier.bias.sub_(math.log(sizes.answers))
 
     def start_from(self, start: Start) -> None:
         answers = [normalise(answer) for answer in start.answers]
