@@ -15,6 +15,7 @@ BENCHMARKS = {
     "encoders": "speed_encoders:measure",
     "words": "speed_words:measure",
     "rebuild": "speed_rebuild:measure",
+    "first-run": "speed_first_run:measure",
     "precision": "speed_steps:measure_precision",
     "ddg": "speed_steps:measure_ddg",
     "rcn": "speed_steps:measure_rcn",
@@ -28,6 +29,7 @@ BENCHMARKS = {
 }
 NEEDS = {
     "words": "photos",
+    "first-run": "photos",
     "translation": "vqa2",
     "audit": "vqa2",
     "encoders": "photos",
