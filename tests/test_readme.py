@@ -53,8 +53,8 @@ def test_building_and_sharing(root, unprior, project):
     unprior.text(*augment)
     unprior.text(*push)
     shutil.rmtree("artifacts")
-    *_, scored = (unprior.text(*arguments) for arguments in on_another_machine)
-    assert "with another image" in scored
+    _, trained, scored = (unprior.text(*arguments) for arguments in on_another_machine)
+    assert re.search(r"test, epoch \d+ \(kept\) +(\S+)", trained)[1] == re.search(r"test +(\S+)", scored)[1]
     assert len(list(Path("runs", "tiny").glob("updn-ddg-*"))) == 1
 
 
