@@ -1,6 +1,5 @@
 """A model with its vocabularies: saved, loaded, and asked."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -159,26 +158,36 @@ class Predictor:
         """Answer the examples. The results stay on the device until the end, so that the host never waits."""
         self.check(examples.features)
         batches = np.split(np.arange(len(examples)), range(batch_size, len(examples), batch_size))
-        parts: dict[str, list[Tensor]] = defaultdict(list)
+        # A list of each batch's small results would lie between the large freed blocks, and keep malloc from reusing
+        # them: 0.7 GB for 100,000 questions.
+        columns: dict[str, Tensor] = {}
+        start = 0
         for rows, (images, questions) in zip(batches, examples.stream_inputs(batches, self.device), strict=True):
-            output = self.output(images, questions)
-            logits = output.logits.float()
-            best = logits.topk(min(TOP_ANSWERS, logits.shape[1]), dim=1).indices
-            parts["top"].append(best.int())
-            parts["probability"].append(logits.softmax(dim=1).gather(1, best))
-            if output.region_scores is not None:
-                padding = examples.images.most_regions - output.region_scores.shape[1]
-                parts["region_scores"].append(pad(output.region_scores.float(), (0, padding)))
-            if output.counted is not None:
-                parts["counted"].append(output.counted)
-            if output.value is not None:
-                parts["value"].append(output.value.float())
-            if examples.questions.has_options:
-                options = [examples.questions.options_of(row) for row in rows.tolist()]
-                parts["option"].append(self._best_options(logits, options))
-            advance(len(logits))
-        joined = {name: torch.cat(tensors).cpu().numpy() for name, tensors in parts.items()}
-        return Predictions(examples.questions.question_id, **joined)
+            for name, values in self._results(self.output(images, questions), examples, rows).items():
+                if name not in columns:
+                    columns[name] = values.new_empty(len(examples), *values.shape[1:])
+                columns[name][start : start + len(rows)] = values
+            start += len(rows)
+            advance(len(rows))
+        arrays = {name: column.cpu().numpy() for name, column in columns.items()}
+        return Predictions(examples.questions.question_id, **arrays)
+
+    def _results(self, output: Output, examples: Examples, rows: np.ndarray) -> dict[str, Tensor]:
+        """Give a batch's part of each column of `Predictions`."""
+        logits = output.logits.float()
+        best = logits.topk(min(TOP_ANSWERS, logits.shape[1]), dim=1).indices
+        results = {"top": best.int(), "probability": logits.softmax(dim=1).gather(1, best)}
+        if output.region_scores is not None:
+            padding = examples.images.most_regions - output.region_scores.shape[1]
+            results["region_scores"] = pad(output.region_scores.float(), (0, padding))
+        if output.counted is not None:
+            results["counted"] = output.counted
+        if output.value is not None:
+            results["value"] = output.value.float()
+        if examples.questions.has_options:
+            options = [examples.questions.options_of(row) for row in rows.tolist()]
+            results["option"] = self._best_options(logits, options)
+        return results
 
     def _best_options(self, logits: Tensor, options: Sequence[Sequence[str]]) -> Tensor:
         best = torch.tensor([NO_KNOWN_OPTION if texts else OPEN_QUESTION for texts in options], device=logits.device)
