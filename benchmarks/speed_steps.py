@@ -19,6 +19,7 @@ from unprior.train.config import resolve
 from unprior.train.methods import ddg
 from unprior.train.methods.base import Method
 from unprior.train.models.base import Losses, Model, soft_target_loss
+from unprior.train.models.packing import Packing
 from unprior.train.models.rcn import RelationNetwork, with_boxes
 from unprior.train.precision import has_bfloat16, name_of
 from unprior.train.preparation import Training, prepare
@@ -50,10 +51,10 @@ class SeparatePasses(Method):
         return losses | {"neg": 3 * ddg.negative_loss(image, question, 0.7), "weight": 0.05 * weight}
 
 
-def joined_first_layer(self: RelationNetwork, left: Images, right: Images, question: Tensor) -> Tensor:
+def joined_first_layer(self: RelationNetwork, _: Packing, left: Images, right: Images, question: Tensor) -> Tensor:
     shape = (-1, left.mask.shape[1], right.mask.shape[1], -1)
     parts = (with_boxes(left)[:, :, None], with_boxes(right)[:, None], question[:, None, None])
-    return self.first(torch.cat([part.expand(shape) for part in parts], dim=-1))
+    return self.first(torch.cat([part.expand(shape) for part in parts], dim=-1)).flatten(0, 1)
 
 
 def matrix_peak() -> float:
@@ -104,7 +105,7 @@ def measure_rcn(data: Path, work: Path) -> Iterator[Row]:
     plain = replace(training, predictor=copy.deepcopy(training.predictor))
     for module in plain.predictor.model.modules():
         if isinstance(module, RelationNetwork):
-            module.first_layer = MethodType(joined_first_layer, module)
+            module.packed_layer = MethodType(joined_first_layer, module)
     # A quarter of the paper's batch: the time is linear in it, and the joined pairs take several GB.
     batch = training.train.batch(np.arange(16), CPU)
     times = fastest(*(partial(_step(side), batch, 1) for side in (plain, training)), repeats=2)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from unprior.store.card import Sizes
 from unprior.train.batches import Images, Texts
@@ -9,6 +10,7 @@ from unprior.train.models.base import Output
 from unprior.train.models.boxes import intersection
 from unprior.train.models.counting import CountHead, CountingModel, question_encoder
 from unprior.train.models.layers import Dropout, mlp
+from unprior.train.models.packing import Packing
 from unprior.train.models.settings import CountingSettings
 
 GRID = 4
@@ -27,6 +29,11 @@ def with_boxes(images: Images) -> Tensor:
     return torch.cat([images.regions, images.boxes], dim=-1)
 
 
+def _project(packing: Packing, images: Images, weight: Tensor) -> Tensor:
+    """Apply `weight` to `with_boxes` of the packed regions."""
+    return packing.project(images, weight[:, :-4]) + linear(packing.pack(images.boxes), weight[:, -4:])
+
+
 class RelationNetwork(nn.Module):
     """A three-layer MLP on each pair and the question, summed over the pairs; then linear and ReLU.
 
@@ -42,14 +49,23 @@ class RelationNetwork(nn.Module):
 
     def first_layer(self, left: Images, right: Images, question: Tensor) -> Tensor:
         """(batch, left regions, right regions, hidden), before its ReLU."""
+        packing = Packing(left.mask)
+        return packing.unpack(self.packed_layer(packing, left, right, question))
+
+    def packed_layer(self, packing: Packing, left: Images, right: Images, question: Tensor) -> Tensor:
+        """Give the same for the real regions on the left alone: (those regions, right regions, hidden)."""
         of_left, of_right, of_question = self.first.weight.split(self.widths, dim=1)
-        per_left = with_boxes(left) @ of_left.T + (question @ of_question.T + self.first.bias)[:, None]
-        return per_left[:, :, None] + (with_boxes(right) @ of_right.T)[:, None]
+        per_left = _project(packing, left, of_left) + packing.spread(linear(question, of_question, self.first.bias))
+        on_the_right = Packing(right.mask)
+        per_right = on_the_right.unpack(_project(on_the_right, right, of_right))
+        return per_left[:, None] + packing.spread(per_right)
 
     def forward(self, left: Images, right: Images, question: Tensor) -> Tensor:
-        related = self.rest(self.first_layer(left, right, question).relu_().flatten(0, 2))
-        real = (left.mask[:, :, None] & right.mask[:, None]).flatten(1)
-        return self.out((real[:, None].to(related.dtype) @ related.view(*real.shape, -1)).squeeze(1))
+        packing = Packing(left.mask)
+        related = self.rest(self.packed_layer(packing, left, right, question).relu_().flatten(0, 1))
+        real = packing.spread(right.mask).to(related.dtype)
+        of_each = (real[:, None] @ related.view(*real.shape, related.shape[1])).squeeze(1)
+        return self.out((packing.unpack(of_each) * left.mask[..., None]).sum(dim=1))
 
 
 class Rcn(CountingModel):
