@@ -60,7 +60,8 @@ def seconds_of_a_plain_loop(training: Training, steps: int) -> float:
     for number, (regions, mask, tokens, answer) in enumerate(loader):
         if number == _WARM_UP:
             start = time.process_time()
-        targets = torch.zeros(size, sizes.answers).scatter_(1, answer[:, None], 1.0)
+        is_known = (answer >= 0).float()  # a rare answer is not in the vocabulary
+        targets = torch.zeros(size, sizes.answers).scatter_(1, answer.clamp(min=0)[:, None], is_known[:, None])
         loss = binary_cross_entropy_with_logits(model(regions, mask, tokens), targets, reduction="sum") / size
         optimiser.zero_grad()
         loss.backward()
