@@ -1,6 +1,8 @@
 """The command line: the list of commands, and what becomes of errors and signals."""
 
+import gc
 import io
+import logging
 import os
 import re
 import signal
@@ -76,6 +78,7 @@ def run(arguments: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:
+        logging.getLogger("asyncio").disabled = True  # a request that was cut off would report itself with a traceback
         say("Stopped. The same command goes on from here.")
         return 130
     except CycloptsError as error:
@@ -108,4 +111,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cluster's time limit ends a command as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a question may hold what the terminal's encoding lacks
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # or Python spends a second on torch's objects before it exits
+    sys.exit(status)

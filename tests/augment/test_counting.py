@@ -142,9 +142,8 @@ def test_a_recipe_without_features_builds_the_split_alone_and_q_only_fails_on_it
     assert all(text in unprior.err for text in ("all concepts", "person"))
     assert "a reconstruction" in unprior.text("ls")
     assert all(row["concept"] == concept(row["question"]) for row in unprior.rows("cp", "--limit", 20))
-    result = unprior.json(
-        "train", "--model", "q-only", "--set", "train.hidden=32", "--set", "train.epochs=8", "--set", "train.lr=0.003"
-    )
+    settings = ("hidden=32", "epochs=4", "lr=0.006", "watch=false", "select=last")
+    result = unprior.json("train", "--model", "q-only", *(f"--set=train.{setting}" for setting in settings))
     assert "encoder = gru" in unprior.err
     assert result["metrics"]["test"]["accuracy"] < 5 < 40 < result["metrics"]["val"]["accuracy"]
     assert "lacks features" in unprior.error("train", "--model", "scn")

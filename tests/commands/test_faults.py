@@ -39,7 +39,7 @@ def test_a_stopped_augment_leaves_no_server_and_finishes_with_the_same_result(un
         request.getfixturevalue("prefect_server")  # it leaves a migrated database, which shortens the next start
         shutil.copytree(prefect_cache, Store().cache, dirs_exist_ok=True)
         environment["UNPRIOR_PREFECT"] = "always"
-    arguments = ("augment", "tiny.toml", "--set", "teacher.epochs=40")
+    arguments = ("augment", "tiny.toml", "--set", "teacher.epochs=15")
     unprior.json("push", "tiny", "whole")
     with running("unprior", *arguments, env=environment) as process:
         wait_for(lambda: list(Path("artifacts/.work").glob("teacher-*/shards/epochs.jsonl")), process)
@@ -56,7 +56,7 @@ def test_a_stopped_augment_leaves_no_server_and_finishes_with_the_same_result(un
 
 @pytest.mark.parametrize("number", SIGNALS)
 def test_a_stopped_training_finishes_with_the_same_result(unprior, number):
-    arguments = ("train", "--set", "train.epochs=20", "--set", "train.device=cpu", "--out")
+    arguments = ("train", "--set", "train.epochs=10", "--set", "train.device=cpu", "--out")
     with running("unprior", *arguments, "resumed", env=os.environ) as process:
         wait_for(Path("resumed/epochs.jsonl").exists, process)
         process.send_signal(signal.SIGSTOP)

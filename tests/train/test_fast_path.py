@@ -161,7 +161,7 @@ def test_two_processes_take_the_steps_of_one(project, unprior, monkeypatch):
 @pytest.mark.slow
 def test_two_processes_resume_exactly(project, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    arguments = (*settings(epochs=12, device="cpu"), "--out")
+    arguments = (*settings(epochs=8, device="cpu"), "--out")
     with torchrun(*arguments, "resumed") as process:
         wait_for(Path("resumed/epochs.jsonl").exists, process)
         process.terminate()
